@@ -1,0 +1,1 @@
+"""The networks, their catalog and their checkpoints."""

@@ -1,0 +1,141 @@
+"""The one interface between the tracker and a network.
+
+A model is weights and nothing else. `encode`, `read`, `memorise` and `memorise_reference` are pure
+functions of tensors, with no branch on a tensor's values and no wait for the device, so that they trace
+whole and can be captured in a CUDA graph. Object groups are their batch dimension.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar, Literal, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from aot.records import Size
+
+Tensors = tuple[Tensor, ...]
+Shape = tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Traits:
+    """How a family wants to be tracked."""
+
+    group_size: int
+    """Objects that share one pass through the network."""
+    long_term_gap: int | None
+    """Frames between ordinary long-term entries; None keeps references only."""
+    max_size: int
+    """The default limit on the working size's long side."""
+    merge: Literal["product", "highest"]
+    """How groups become one mask: by the product of their backgrounds, or by the highest logit above 0."""
+    remembers_mask: bool
+    """Whether entries are made from the merged mask. If so, a correction is a reference for every group."""
+
+
+class Layout(NamedTuple):
+    """The shape of each tensor of one group's entry."""
+
+    long: tuple[Shape, ...]
+    short: tuple[Shape, ...]
+    short_frames: tuple[int, ...]
+    """For each short-term tensor, how many past frames are kept."""
+
+
+class Entry(NamedTuple):
+    """What one frame leaves in memory: `[groups, *shape]` for each shape of the layout.
+
+    Either part is empty if such an entry never joins that memory.
+    """
+
+    long: Tensors
+    short: Tensors
+
+
+class Memory(NamedTuple):
+    """The banks as a network reads them. An age counts frames back from this one, and is 0 where empty.
+
+    Places that are empty hold finite values. Entries are in no order.
+    """
+
+    long: Tensors
+    """Each `[groups, capacity, *shape]` in the banks' dtype. A group's live entries come first."""
+    long_lengths: Tensor
+    """`[groups]` int32: the live entries of each group, at least 1."""
+    long_ages: Tensor
+    """`[groups, capacity]` int32."""
+    short: Tensors
+    """Each `[groups, frames, *shape]` in the banks' dtype."""
+    short_ages: Tensors
+    """Each `[groups, frames]` int32."""
+
+
+class Reading(NamedTuple):
+    logits: Tensor
+    """`[groups, 1 + slots, height, width]` at the decoder's stride; channel 0 is background."""
+    quality: Tensor
+    """`[groups]`, 0 to 1: the network's own trust in these logits; ones if it has no such estimate."""
+    trace: Tensors
+    """What `memorise` needs of this pass, each `[groups, …]`."""
+
+
+class Model(nn.Module, ABC):
+    KEY_RULES: ClassVar[tuple[tuple[str, str], ...]] = ()
+    """Regular-expression substitutions that, in turn, make a checkpoint's key out of one of ours."""
+
+    name: str
+    weights_hash: str
+    traits: Traits
+    device: torch.device
+    dtype: torch.dtype
+    align_corners: bool = False
+    """For resizing logits to the source size."""
+
+    @property
+    def precision(self) -> str:
+        return {torch.float32: "fp32", torch.float16: "fp16", torch.bfloat16: "bf16"}[self.dtype]
+
+    def place(self, device: torch.device, dtype: torch.dtype) -> None:
+        """Called once, with fp32 weights loaded on the CPU: fold and fuse them, and move them."""
+        self.device, self.dtype = device, dtype
+        self.to(device, dtype)
+
+    @abstractmethod
+    def working_size(self, source: Size, max_size: int) -> Size:
+        """The size at which the network sees a frame."""
+
+    @abstractmethod
+    def layout(self, size: Size) -> Layout:
+        """The entries of frames of this working size."""
+
+    @abstractmethod
+    def scratch_bytes(self, size: Size, groups: int) -> int:
+        """An upper bound on what one step needs besides weights and banks."""
+
+    @abstractmethod
+    def resize_frame(self, frame: Tensor, size: Size) -> Tensor:
+        """RGB uint8 `[height, width, 3]` on the device to the network's input `[1, 3, *size]`."""
+
+    @abstractmethod
+    def resize_mask(self, mask: Tensor, size: Size) -> Tensor:
+        """uint8 `[height, width]`, a number an object and 0 for background, to `[*size]`."""
+
+    @abstractmethod
+    def encode(self, images: Tensor) -> Tensors:
+        """`[frames, 3, *size]` to all that depends on the picture alone, each `[frames, …]`."""
+
+    @abstractmethod
+    def read(self, features: Tensors, memory: Memory, slots: int) -> Reading:
+        """Predict one frame for every group, for the first `slots` slots."""
+
+    @abstractmethod
+    def memorise(self, features: Tensors, trace: Tensors, masks: Tensor | None, slots: int) -> Entry:
+        """The entry of a predicted frame.
+
+        `masks` is uint8 `[groups, *size]`, from 0 to `slots`, or None unless `traits.remembers_mask`.
+        """
+
+    @abstractmethod
+    def memorise_reference(self, features: Tensors, masks: Tensor, slots: int) -> Entry:
+        """The entry of a frame whose `masks` are known. A group's mask may be empty."""

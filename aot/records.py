@@ -1,0 +1,45 @@
+"""What a step returns, and the plain types that every layer shares."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Image = NDArray[np.uint8]
+"""RGB `[height, width, 3]`."""
+
+Labels = NDArray[np.uint16]
+"""An object id a pixel, `[height, width]`; 0 is background."""
+
+MAX_OBJECT_ID = 65535
+MAX_OBJECTS = 250
+"""Objects tracked at once. With the background, their slots' numbers fit a byte."""
+
+
+class Size(NamedTuple):
+    height: int
+    width: int
+
+    def __str__(self) -> str:
+        return f"{self.width}×{self.height}"
+
+
+@dataclass(frozen=True)
+class ObjectRecord:
+    """One tracked object on one frame."""
+
+    id: int
+    visible: bool
+    area: int
+    box: tuple[int, int, int, int] | None
+    """COCO's `(x, y, width, height)` in source pixels, or None when hidden."""
+    score: float
+    """From 0 to 1: how sure the model is of this shape, or that a hidden object is hidden."""
+
+
+@dataclass(frozen=True)
+class StepResult:
+    labels: Labels
+    objects: tuple[ObjectRecord, ...]
+    """Every tracked object, by rising id."""

@@ -1,0 +1,1 @@
+"""The front doors of aot-runtime: command line, HTTP service and client."""
