@@ -1,0 +1,231 @@
+"""A run's stored result, from which `result.json`, the overlay and every export are made."""
+
+import json
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import asdict, dataclass, field
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self, TextIO
+
+from aot.errors import InputError
+from aot.media import rle
+from aot.media.atomic import atomic_path
+from aot.media.mask_files import hex_colour_of, read_ids
+from aot.media.review import Review
+from aot.records import Labels, ObjectRecord, Size, StepResult
+
+if TYPE_CHECKING:
+    from aot.media.video import Video
+
+VERSION = 1
+
+
+@dataclass(frozen=True)
+class FrameResult:
+    index: int
+    name: str
+    """The stem of the frame's mask file."""
+    time: float
+    """Seconds from the video's first frame."""
+    objects: tuple[ObjectRecord, ...]
+    masks: dict[int, str]
+    """RLE counts for each of `objects`, by id."""
+    size: Size
+
+    @classmethod
+    def from_step(cls, frame_index: int, name: str, time: float, step: StepResult) -> Self:
+        masks = rle.encode(step.labels, [record.id for record in step.objects])
+        return cls(frame_index, name, time, step.objects, masks, Size(*step.labels.shape))
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> Self:
+        """The inverse of `to_json()`."""
+        objects = tuple(map(_record, data["objects"]))
+        masks = {entry["id"]: entry["rle"]["counts"] for entry in data["objects"]}
+        return cls(data["frame"], data["name"], data["time"], objects, masks, Size(*data["size"]))
+
+    def to_json(self, rle: bool = True) -> dict[str, Any]:
+        objects = [{**vars(record), "box": record.box and list(record.box)} for record in self.objects]
+        data = {"frame": self.index, "name": self.name, "time": self.time, "objects": objects}
+        if rle:
+            data["size"] = list(self.size)
+            for entry in objects:
+                entry["rle"] = self.coco_rle(entry["id"])
+        return data
+
+    def coco_rle(self, object_id: int) -> dict[str, Any]:
+        return {"size": list(self.size), "counts": self.masks[object_id]}
+
+    def labels(self, size: Size | None = None) -> Labels:
+        return rle.paint(self.masks, size or self.size)
+
+    @property
+    def visible(self) -> list[ObjectRecord]:
+        return [record for record in self.objects if record.visible]
+
+
+@dataclass(frozen=True)
+class RunInfo:
+    model: str
+    weights_hash: str
+    precision: str
+    options: dict[str, Any]
+    size: Size
+    fps: float
+    source_name: str
+    names: dict[int, str] = field(default_factory=dict)
+    colours: dict[int, str] = field(default_factory=dict)
+    """The `#rrggbb` that stood for an object in the user's own masks."""
+    prompted_frames: tuple[int, ...] = ()
+    warnings: tuple[str, ...] = ()
+    notices: tuple[str, ...] = ()
+
+    def name_of(self, object_id: int) -> str:
+        return self.names.get(object_id) or f"object {object_id}"
+
+
+@dataclass(frozen=True)
+class StoredResult:
+    info: RunInfo
+    frames: Callable[[], Iterator[FrameResult]]
+    """Starts a pass over the frames, in rising order. They may cover only part of the video."""
+    video: Callable[[], "Video"]
+
+    def object_ids(self) -> list[int]:
+        """Every object tracked on any frame. Takes a pass over the frames."""
+        return sorted({record.id for frame in self.frames() for record in frame.objects})
+
+
+def write_result_json(result: StoredResult, path: str | PathLike[str]) -> None:
+    info = result.info
+    review = Review(info.prompted_frames)
+    seen_on: dict[int, list[int]] = {}
+
+    def frames() -> Iterator[dict[str, Any]]:
+        for frame in result.frames():
+            review.add(frame.index, frame.objects)
+            for record in frame.objects:
+                first_and_last = seen_on.setdefault(record.id, [])
+                if record.visible:
+                    first_and_last[1:] = [frame.index]
+            yield frame.to_json(rle=False)
+
+    def objects() -> Iterator[dict[str, Any]]:
+        for object_id, first_and_last in sorted(seen_on.items()):
+            yield {
+                "id": object_id,
+                "name": info.names.get(object_id),
+                "colour": hex_colour_of(object_id),
+                "mask_colour": info.colours.get(object_id),
+                "first_frame": min(first_and_last, default=None),
+                "last_frame": max(first_and_last, default=None),
+            }
+
+    def findings() -> Iterator[dict[str, Any]]:
+        yield from map(asdict, review.findings())
+
+    height, width = info.size
+    document = {
+        "version": VERSION,
+        "model": info.model,
+        "weights_hash": info.weights_hash,
+        "precision": info.precision,
+        "options": info.options,
+        "video": {"name": info.source_name, "width": width, "height": height, "fps": info.fps},
+        "prompted_frames": info.prompted_frames,
+        "warnings": info.warnings,
+        "notices": info.notices,
+        "frames": frames(),
+        # These two are known once the frames have been written.
+        "objects": objects(),
+        "review": findings(),
+    }
+    with atomic_path(path) as partial:
+        write_json(document, partial)
+
+
+def write_json(document: Mapping[str, Any], path: Path) -> None:
+    """Writes a JSON object whose values may be iterators, which become lists with an item a line."""
+    with path.open("w") as file:
+        for position, (key, value) in enumerate(document.items()):
+            file.write(f"{',' if position else '{'}\n  {json.dumps(key)}: ")
+            if isinstance(value, Iterator):
+                _write_list(value, file)
+            else:
+                file.write(json.dumps(value))
+        file.write("\n}\n")
+
+
+def _write_list(items: Iterable[Any], file: TextIO) -> None:
+    file.write("[")
+    for position, item in enumerate(items):
+        file.write(f"{',' if position else ''}\n    {json.dumps(item)}")
+    file.write("\n  ]")
+
+
+def open_result(folder: str | PathLike[str], video_path: str | PathLike[str] | None = None) -> StoredResult:
+    """The result in an output folder of `aot segment`. Only the overlay and the cut-out need `video_path`."""
+    root = Path(folder)
+    info, entries = _read_result_json(root / "result.json")
+
+    def frames() -> Iterator[FrameResult]:
+        for entry in entries:
+            path = root / "masks" / f"{entry.name}.png"
+            labels = read_ids(path)
+            if labels.shape != info.size:
+                raise InputError(f"{path} is {Size(*labels.shape)}, but the result is {info.size}.")
+            yield FrameResult.from_step(
+                entry.index, entry.name, entry.time, StepResult(labels, entry.objects)
+            )
+
+    def video() -> "Video":
+        from aot.media.video import open_video  # PyAV is slow to import, and most exports do without it
+
+        if video_path is None:
+            raise InputError(f"This needs the pictures of {info.source_name}: give its path with --video.")
+        source = open_video(video_path)
+        if source.size != info.size:
+            raise InputError(f"{video_path} is {source.size}, but the result's video was {info.size}.")
+        return source
+
+    return StoredResult(info, frames, video)
+
+
+def _read_result_json(path: Path) -> tuple[RunInfo, list[FrameResult]]:
+    """The run, and its frames without their masks."""
+    if not path.is_file():
+        raise InputError(f"{path.parent} has no result.json. Give an output folder of `aot segment`.")
+    try:
+        document = json.loads(path.read_bytes())
+        if document["version"] != VERSION:
+            raise InputError(f"{path} has version {document['version']}, and this release reads {VERSION}.")
+        video, objects = document["video"], document["objects"]
+        info = RunInfo(
+            model=document["model"],
+            weights_hash=document["weights_hash"],
+            precision=document["precision"],
+            options=document["options"],
+            size=Size(video["height"], video["width"]),
+            fps=video["fps"],
+            source_name=video["name"],
+            names={entry["id"]: entry["name"] for entry in objects if entry["name"]},
+            colours={entry["id"]: entry["mask_colour"] for entry in objects if entry["mask_colour"]},
+            prompted_frames=tuple(document["prompted_frames"]),
+            warnings=tuple(document["warnings"]),
+            notices=tuple(document["notices"]),
+        )
+        frames = [
+            FrameResult(f["frame"], f["name"], f["time"], tuple(map(_record, f["objects"])), {}, info.size)
+            for f in document["frames"]
+        ]
+        # Names become paths here, and in the archives that other tools unpack.
+        if any(Path(frame.name).name != frame.name for frame in frames):
+            raise ValueError("a frame's name is a path")
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{path} is damaged, or is not a result of `aot segment`: {error!r}") from error
+    return info, frames
+
+
+def _record(entry: Mapping[str, Any]) -> ObjectRecord:
+    box = entry["box"] and tuple(entry["box"])
+    return ObjectRecord(entry["id"], entry["visible"], entry["area"], box, entry["score"])

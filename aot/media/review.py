@@ -1,0 +1,68 @@
+"""Picks the frames of a result that are most worth a look."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+from aot.records import ObjectRecord
+
+MAX_FINDINGS = 20
+
+Reason = Literal["low_score", "score_drop", "disappeared", "reappeared"]
+
+_MIN_GAP = 5  # frames; neighbours show the same trouble
+_MIN_CONCERN = 0.15  # a steady score of 0.85 or more is not listed
+_VISIBILITY_CONCERN = 0.5
+_USUAL_SCORE_RATE = 0.2  # an object's usual score follows about its last five frames
+
+
+@dataclass(frozen=True)
+class Finding:
+    frame: int
+    object: int
+    reason: Reason
+    score: float
+
+
+class Review:
+    """Takes a result's frames in order, and remembers the most doubtful object of each."""
+
+    def __init__(self, prompted_frames: Collection[int]) -> None:
+        self._prompted = frozenset(prompted_frames)
+        self._was_visible: dict[int, bool] = {}
+        self._usual_score: dict[int, float] = {}
+        self._candidates: list[tuple[float, Finding]] = []
+        self._frame_count = 0
+
+    def add(self, frame: int, records: Iterable[ObjectRecord]) -> None:
+        self._frame_count += 1
+        worst, finding = _MIN_CONCERN, None
+        for record in records:
+            # The user has seen a prompted frame, and its scores say nothing of the tracking.
+            if frame not in self._prompted:
+                concern, reason = self._judge(record)
+                if concern > worst:
+                    worst, finding = concern, Finding(frame, record.id, reason, record.score)
+            self._was_visible[record.id] = record.visible
+        if finding:
+            self._candidates.append((worst, finding))
+
+    def findings(self) -> list[Finding]:
+        """The most doubtful first, at most MAX_FINDINGS, and far enough apart to spread over the video."""
+        gap = max(_MIN_GAP, self._frame_count / (2 * MAX_FINDINGS))
+        chosen: list[Finding] = []
+        for _, finding in sorted(self._candidates, key=lambda candidate: -candidate[0]):
+            if all(abs(finding.frame - other.frame) >= gap for other in chosen):
+                chosen.append(finding)
+            if len(chosen) == MAX_FINDINGS:
+                break
+        return chosen
+
+    def _judge(self, record: ObjectRecord) -> tuple[float, Reason]:
+        doubt = 1 - record.score
+        usual = self._usual_score.get(record.id, record.score)
+        self._usual_score[record.id] = usual + _USUAL_SCORE_RATE * (record.score - usual)
+        if record.visible != self._was_visible.get(record.id, record.visible):
+            return doubt + _VISIBILITY_CONCERN, "reappeared" if record.visible else "disappeared"
+        drop = max(0.0, usual - record.score)
+        return doubt + drop, "score_drop" if drop > doubt / 2 else "low_score"
