@@ -123,7 +123,7 @@ def _run(op: str, *arguments: object) -> Tensor:
     *inputs, backend = arguments
     backend = backends.requested(backend)
     if backend == "auto":
-        backend = "reference"
+        backend = "tiled"
     return getattr(importlib.import_module(f"aot_kernels.{backend}"), op)(*inputs)
 
 
