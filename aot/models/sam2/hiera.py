@@ -1,0 +1,127 @@
+"""The image encoder: Hiera tiny (Ryali et al., arXiv:2306.00989) and the pyramid on top of it."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from aot.models.layers import Conv, channels_first, channels_last
+from aot.models.sam2.parts import WIDTH, Foldable, attend, chained, fine_norm, gelu_, in_bands
+from aot.models.sam2.positions import patch_code
+
+_HEAD_WIDTH = 96
+
+# For each stage, its channels and each block's window; None attends to the whole map.
+# A later stage's first block halves the map, and its window counts the tokens that come in.
+_STAGES = (
+    (96, (8,)),
+    (192, (8, 4)),
+    (384, (4, 14, None, 14, None, 14, None)),
+    (768, (14, 7)),
+)
+
+
+class Pyramid(NamedTuple):
+    """Maps of a frame at strides of 16, 8 and 4, with 256, 64 and 32 channels."""
+
+    coarse: Tensor
+    middle: Tensor
+    fine: Tensor
+
+
+def _halve(x: Tensor) -> Tensor:
+    """The highest value of each 2×2 tokens."""
+    rows = x[:, 0::2].maximum(x[:, 1::2])
+    return rows[:, :, 0::2].maximum(rows[:, :, 1::2])
+
+
+def _to_windows(x: Tensor, window: int) -> Tensor:
+    """A map, padded with zeros, to `[batch × windows, window², channels]`."""
+    below, right = -x.shape[1] % window, -x.shape[2] % window
+    if below or right:
+        x = nn.functional.pad(x, (0, 0, 0, right, 0, below))
+    x = x.unflatten(2, (-1, window)).unflatten(1, (-1, window))
+    return x.transpose(2, 3).reshape(-1, window * window, x.shape[-1])
+
+
+def _from_windows(x: Tensor, window: int, height: int, width: int) -> Tensor:
+    x = x.reshape(-1, -(-height // window), -(-width // window), window, window, x.shape[-1])
+    return x.transpose(2, 3).flatten(3, 4).flatten(1, 2)[:, :height, :width].contiguous()
+
+
+class _Block(Foldable):
+    def __init__(self, channels: int, out: int, window: int | None) -> None:
+        super().__init__()
+        self.window = window
+        self.attention_norm = fine_norm(channels)
+        self.shortcut = nn.Linear(channels, out) if channels != out else None
+        self.qkv = nn.Linear(channels, 3 * out)
+        self.out = nn.Linear(out, out)
+        self.feed_norm = fine_norm(out)
+        self.widen = nn.Linear(out, 4 * out)
+        self.narrow = nn.Linear(4 * out, out)
+
+    def fold(self) -> None:
+        """Make the key and value of a padding token zero, so that padding can follow the projection.
+
+        A softmax ignores a bias common to all keys, and passes on one common to all values.
+        """
+        query_bias, _, value_bias = self.qkv.bias.chunk(3)
+        self.out.bias = nn.Parameter(self.out(value_bias), requires_grad=False)
+        self.qkv.bias = nn.Parameter(nn.functional.pad(query_bias, (0, 2 * len(query_bias))), requires_grad=False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = in_bands(self._attend, x, self.qkv.out_features, step=self.window or x.shape[1])
+        return in_bands(self._feed, x, self.widen.out_features)
+
+    def _attend(self, x: Tensor) -> Tensor:
+        normed = self.attention_norm(x)
+        qkv = self.qkv(normed)
+        width = self.out.in_features
+        window = query_window = self.window or x.shape[1]
+        query = qkv[..., :width]
+        if self.shortcut is not None:
+            x, query, query_window = _halve(self.shortcut(normed)), _halve(query), window // 2
+        key, value = _to_windows(qkv[..., width:], window).chunk(2, -1)
+        attended = attend(_to_windows(query, query_window), key, value, width // _HEAD_WIDTH)
+        return self.out(_from_windows(attended, query_window, x.shape[1], x.shape[2])).add_(x)
+
+    def _feed(self, x: Tensor) -> Tensor:
+        return self.narrow(gelu_(self.widen(self.feed_norm(x)))).add_(x)
+
+
+class ImageEncoder(Foldable):
+    def __init__(self) -> None:
+        super().__init__()
+        channels = _STAGES[0][0]
+        self.patches = Conv(3, channels, 7, stride=4)
+        self.background = nn.Parameter(torch.empty(1, channels, 7, 7))
+        self.window_pattern = nn.Parameter(torch.empty(1, channels, 8, 8))
+        self.blocks = nn.ModuleList()
+        for out, windows in _STAGES:
+            for window in windows:
+                self.blocks.append(_Block(channels, out, window))
+                channels = out
+        self.from_deepest, self.from_coarse = Conv(768, WIDTH), Conv(384, WIDTH)
+        self.from_middle: nn.Linear | Conv = Conv(192, WIDTH)
+        self.from_fine: nn.Linear | Conv = Conv(96, WIDTH)
+        self.to_middle, self.to_fine = Conv(WIDTH, 64), Conv(WIDTH, 32)
+
+    def fold(self) -> None:
+        """The two large maps skip their 256-channel form, which nothing else reads."""
+        self.from_middle = chained(self.from_middle, self.to_middle)
+        self.from_fine = chained(self.from_fine, self.to_fine)
+        del self.to_middle, self.to_fine
+
+    def forward(self, images: Tensor) -> Pyramid:
+        """`images` is `[frames, 3, side, side]`, the side a multiple of 32."""
+        x = self.patches(channels_last(images))
+        x = x.add_(patch_code(self.background, self.window_pattern, x.shape[1]))
+        stages = []
+        for block in self.blocks:
+            if block.shortcut is not None:
+                stages.append(x)
+            x = block(x)
+        fine, middle, coarse = stages
+        deepest = nn.functional.interpolate(channels_first(self.from_deepest(x)), scale_factor=2)
+        return Pyramid(self.from_coarse(coarse).add_(channels_last(deepest)), self.from_middle(middle), self.from_fine(fine))

@@ -1,0 +1,141 @@
+"""SAM 2.1's networks, joined as the tracker and the selector use them."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import interpolate
+
+from aot.models.base import Entry, Layout, Memory, Model, Reading, Tensors, Traits
+from aot.models.layers import place_layers
+from aot.models.sam2 import keys
+from aot.models.sam2.decoder import MaskDecoder, Proposal
+from aot.models.sam2.hiera import ImageEncoder, Pyramid
+from aot.models.sam2.memory_attention import MAP_FRAMES, OBJECTS_AT_ONCE, POINTER_FRAMES, MemoryAttention
+from aot.models.sam2.memory_encoder import MemoryEncoder
+from aot.models.sam2.parts import MEMORY_WIDTH, STRIDE, WIDTH, Foldable, Perceptron
+from aot.models.sam2.positions import grid_code
+from aot.models.sam2.prompts import PromptEncoder
+from aot.records import Size
+
+_SIDE_STEP = 32
+"""The encoder's deepest stride."""
+_LEAST_SIDE = 128
+_ABSENT_LOGIT = -1024.0
+_IMAGENET_MEAN, _IMAGENET_DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+
+
+class Sam2(Model):
+    """Each object is a group. Its entries are a map of the frame with its mask, and a pointer to it."""
+
+    KEY_RULES = keys.KEY_RULES
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.encoder = ImageEncoder()
+        self.memory_attention = MemoryAttention()
+        self.memory_encoder = MemoryEncoder()
+        self.prompts = PromptEncoder()
+        self.decoder = MaskDecoder()
+        self.pointer = Perceptron(WIDTH, WIDTH, WIDTH, WIDTH)
+        self.no_pointer = nn.Parameter(torch.empty(1, WIDTH))
+
+    def place(self, device: torch.device, dtype: torch.dtype) -> None:
+        for module in list(self.modules()):
+            if isinstance(module, Foldable):
+                module.fold()
+        waves = self.prompts.waves.to(device, copy=True)
+        self.device, self.dtype = device, dtype
+        place_layers(self, device, dtype)
+        self.prompts.waves.data = waves  # in half precision, phases of many turns would be lost
+        self.mean = 255 * torch.tensor(_IMAGENET_MEAN, device=device)[:, None, None]
+        self.deviation = 255 * torch.tensor(_IMAGENET_DEVIATION, device=device)[:, None, None]
+        self.traits = Traits(
+            group_size=1,
+            long_term_gap=None,
+            max_size=1024 if device.type == "cuda" else 512,
+            merge="highest",
+            remembers_mask=False,
+        )
+
+    def working_size(self, source: Size, max_size: int) -> Size:
+        """Always a square, as in training, whatever the frame's shape and however small it is."""
+        side = max(max_size - max_size % _SIDE_STEP, _LEAST_SIDE)
+        return Size(side, side)
+
+    def layout(self, size: Size) -> Layout:
+        shapes = ((size.height * size.width // STRIDE**2, MEMORY_WIDTH), (WIDTH,))
+        return Layout(long=shapes, short=shapes, short_frames=(MAP_FRAMES, POINTER_FRAMES))
+
+    def scratch_bytes(self, size: Size, groups: int) -> int:
+        return 0
+
+    def resize_frame(self, frame: Tensor, size: Size) -> Tensor:
+        image = interpolate(frame[None].permute(0, 3, 1, 2).float(), size, mode="bilinear")
+        return image.sub_(self.mean).div_(self.deviation).to(self.dtype)
+
+    def resize_mask(self, mask: Tensor, size: Size) -> Tensor:
+        """A pixel goes to the object that covers over half of it; a smaller object keeps its best pixel."""
+        resized = mask.new_zeros(size)
+        peaks = {}
+        for number in mask.flatten().bincount()[1:].nonzero().flatten().add(1).tolist():
+            shape = (mask == number).float()[None, None]
+            coverage = interpolate(shape, size, mode="bilinear", antialias=True)[0, 0]
+            resized.masked_fill_(coverage > 0.5, number)
+            if coverage.max() <= 0.5:
+                peaks[number] = coverage.argmax()
+        for number, peak in peaks.items():
+            resized.view(-1)[peak] = number
+        return resized
+
+    def encode(self, images: Tensor) -> Tensors:
+        return tuple(self.encoder(images))
+
+    def read(self, features: Tensors, memory: Memory, slots: int) -> Reading:
+        frame = Pyramid(*features)
+        image = self.memory_attention(frame.coarse, memory).add_(self.prompts.no_mask)
+        proposal = self._propose(frame, image, self.prompts.of_no_points())
+        present = proposal.presence > 0
+        logits = proposal.best(self.decoder.draw(proposal, frame))
+        logits = torch.where(present[:, None, None], logits, _ABSENT_LOGIT)
+        return Reading(
+            logits=torch.stack((torch.zeros_like(logits), logits), 1),
+            quality=torch.where(present, proposal.best(proposal.quality), (-proposal.presence).sigmoid()),
+            trace=(logits, proposal.best(proposal.tokens), present),
+        )
+
+    def memorise(self, features: Tensors, trace: Tensors, masks: Tensor | None, slots: int) -> Entry:
+        logits, token, present = trace
+        coverage = interpolate(logits[:, None], scale_factor=4, mode="bilinear")[:, 0].sigmoid_()
+        remembered = self.memory_encoder(Pyramid(*features).coarse, coverage, present)
+        return Entry(long=(), short=(remembered, self._point_at(token, present)))
+
+    def memorise_reference(self, features: Tensors, masks: Tensor, slots: int) -> Entry:
+        frame, coverage = Pyramid(*features), masks.to(self.dtype)
+        present = masks.flatten(1).amax(1) > 0
+        # The mask is known, so the decoder runs only for its pointer.
+        image = self.prompts.of_masks(coverage).add_(frame.coarse.flatten(1, 2))
+        proposal = self._propose(frame, image, self.prompts.of_no_points())
+        pointer = self._point_at(proposal.best(proposal.tokens), present & (proposal.presence > 0))
+        return Entry(long=(self.memory_encoder(frame.coarse, coverage, present), pointer), short=())
+
+    def select(self, features: Tensors, points: Tensor, kinds: Tensor) -> Tensor:
+        """The logits, `[height, width]` at stride 4, of the object that some points mean.
+
+        `points` is fp32 `[count, 2]`, x and y as fractions of the picture; `kinds` has their `PointKind`.
+        """
+        frame = Pyramid(*features)
+        image = frame.coarse.flatten(1, 2) + self.prompts.no_memory + self.prompts.no_mask
+        proposal = self._propose(frame, image, self.prompts.of_points(points, kinds))
+        candidates = self.decoder.draw(proposal, frame)
+        plain, surest = candidates[0, 0], proposal.best(candidates)[0]
+        if len(points) == 1:  # one click may mean a part as well as the whole
+            return surest
+        # SAM 2's test of stability: the area changes by 2 % at most as the threshold moves by ±0.05.
+        stable = (plain > 0.05).sum() >= 0.98 * (plain > -0.05).sum()
+        return torch.where(stable, plain, surest)
+
+    def _propose(self, frame: Pyramid, image: Tensor, points: Tensor) -> Proposal:
+        grid = grid_code(self.prompts.waves, frame.coarse.shape[1])
+        return self.decoder.propose(image, grid.to(self.dtype), points)
+
+    def _point_at(self, token: Tensor, present: Tensor) -> Tensor:
+        return torch.where(present[:, None], self.pointer(token), self.no_pointer)

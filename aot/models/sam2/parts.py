@@ -1,0 +1,105 @@
+"""What SAM's networks share. Every map is `[batch, height, width, channels]`."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+
+from aot.models.layers import Conv
+
+WIDTH = 256
+"""Channels of a token, and of an object pointer."""
+MEMORY_WIDTH = 64
+"""Channels of a remembered token."""
+STRIDE = 16
+"""Pixels along a token's side."""
+
+_BAND_VALUES = 2**20
+
+
+def gelu_(x: Tensor) -> Tensor:
+    """GELU in place: on a CPU, fresh pages for a wide layer's output cost as much as the function."""
+    return torch.ops.aten.gelu_(x)
+
+
+def in_bands(apply: Callable[[Tensor], Tensor], x: Tensor, widest: int, step: int = 1) -> Tensor:
+    """`apply(x)`, for a function that treats each `step` rows (dimension 1) alone.
+
+    A CPU takes a few rows at a time, so that a layer of `widest` channels stays in its cache, and in memory
+    that the allocator reuses: a page fault costs more than a narrow layer's arithmetic on that page.
+    """
+    rows = step * max(1, _BAND_VALUES // (step * widest * x[:, 0, ..., 0].numel()))
+    if not x.is_cpu or rows >= x.shape[1]:
+        return apply(x)
+    return torch.cat([apply(band) for band in x.split(rows, 1)], 1)
+
+
+def fine_norm(channels: int) -> nn.LayerNorm:
+    """The normalisation of SAM's convolutional parts and its image encoder; the rest use torch's epsilon."""
+    return nn.LayerNorm(channels, eps=1e-6)
+
+
+def as_linear(weight: Tensor, bias: Tensor) -> nn.Linear:
+    layer = nn.Linear(weight.shape[1], weight.shape[0], device="meta")
+    layer.weight = nn.Parameter(weight, requires_grad=False)
+    layer.bias = nn.Parameter(bias, requires_grad=False)
+    return layer
+
+
+def chained(first: nn.Linear | Conv, second: nn.Linear | Conv) -> nn.Linear:
+    """One linear layer that does what two pointwise layers do in turn."""
+    assert first.bias is not None and second.bias is not None
+    outer = second.weight.flatten(1).double()
+    weight = outer @ first.weight.flatten(1).double()
+    return as_linear(weight.float(), (outer @ first.bias.double() + second.bias).float())
+
+
+class Foldable(nn.Module, ABC):
+    """A module that is built in its checkpoint's shape, and runs only in a cheaper one."""
+
+    @abstractmethod
+    def fold(self) -> None:
+        """Called once, with the weights loaded in fp32."""
+
+
+class Shrink(nn.Module):
+    """Halves a map."""
+
+    def __init__(self, channels: int, out: int, kernel: int) -> None:
+        super().__init__()
+        self.conv = Conv(channels, out, kernel, stride=2)
+        self.norm = fine_norm(out)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return gelu_(self.norm(self.conv(x)))
+
+
+class Perceptron(nn.ModuleList):
+    """Linear layers through these widths, with a ReLU between each two."""
+
+    def __init__(self, *widths: int) -> None:
+        super().__init__(nn.Linear(channels, out) for channels, out in pairwise(widths))
+
+    def forward(self, x: Tensor) -> Tensor:
+        for index, layer in enumerate(self):
+            x = layer(x.relu_() if index else x)
+        return x
+
+
+class Projections(nn.Module):
+    """The four linear layers of an attention, for queries of `WIDTH` channels."""
+
+    def __init__(self, source: int = WIDTH, inner: int = WIDTH) -> None:
+        super().__init__()
+        self.query = nn.Linear(WIDTH, inner)
+        self.key = nn.Linear(source, inner)
+        self.value = nn.Linear(source, inner)
+        self.out = nn.Linear(inner, WIDTH)
+
+
+def attend(query: Tensor, key: Tensor, value: Tensor, heads: int) -> Tensor:
+    """Plain attention. Each tensor, and the result, is `[batch, tokens, heads × dim]`."""
+    query, key, value = (x.unflatten(2, (heads, -1)).transpose(1, 2) for x in (query, key, value))
+    return nn.functional.scaled_dot_product_attention(query, key, value).transpose(1, 2).flatten(2)
