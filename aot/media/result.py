@@ -1,15 +1,18 @@
 """A run's stored result, from which `result.json`, the overlay and every export are made."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import asdict, dataclass, field
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import asdict, dataclass, field, replace
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, TextIO
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
 
 from aot.errors import InputError
 from aot.media import rle
 from aot.media.atomic import atomic_path
+from aot.media.json_stream import write_json
 from aot.media.mask_files import hex_colour_of, read_ids
 from aot.media.review import Review
 from aot.records import Labels, ObjectRecord, Size, StepResult
@@ -79,9 +82,8 @@ class RunInfo:
     prompted_frames: tuple[int, ...] = ()
     warnings: tuple[str, ...] = ()
     notices: tuple[str, ...] = ()
-
-    def name_of(self, object_id: int) -> str:
-        return self.names.get(object_id) or f"object {object_id}"
+    source_path: str | None = None
+    """Where a later export finds the video. A server leaves it out."""
 
 
 @dataclass(frozen=True)
@@ -131,7 +133,13 @@ def write_result_json(result: StoredResult, path: str | PathLike[str]) -> None:
         "weights_hash": info.weights_hash,
         "precision": info.precision,
         "options": info.options,
-        "video": {"name": info.source_name, "width": width, "height": height, "fps": info.fps},
+        "video": {
+            "name": info.source_name,
+            "path": info.source_path,
+            "width": width,
+            "height": height,
+            "fps": info.fps,
+        },
         "prompted_frames": info.prompted_frames,
         "warnings": info.warnings,
         "notices": info.notices,
@@ -144,51 +152,42 @@ def write_result_json(result: StoredResult, path: str | PathLike[str]) -> None:
         write_json(document, partial)
 
 
-def write_json(document: Mapping[str, Any], path: Path) -> None:
-    """Writes a JSON object whose values may be iterators, which become lists with an item a line."""
-    with path.open("w") as file:
-        for position, (key, value) in enumerate(document.items()):
-            file.write(f"{',' if position else '{'}\n  {json.dumps(key)}: ")
-            if isinstance(value, Iterator):
-                _write_list(value, file)
-            else:
-                file.write(json.dumps(value))
-        file.write("\n}\n")
-
-
-def _write_list(items: Iterable[Any], file: TextIO) -> None:
-    file.write("[")
-    for position, item in enumerate(items):
-        file.write(f"{',' if position else ''}\n    {json.dumps(item)}")
-    file.write("\n  ]")
-
-
 def open_result(folder: str | PathLike[str], video_path: str | PathLike[str] | None = None) -> StoredResult:
-    """The result in an output folder of `aot segment`. Only the overlay and the cut-out need `video_path`."""
+    """The result in an output folder of `aot segment`. Give `video_path` if its video has moved."""
     root = Path(folder)
     info, entries = _read_result_json(root / "result.json")
 
     def frames() -> Iterator[FrameResult]:
-        for entry in entries:
-            path = root / "masks" / f"{entry.name}.png"
-            labels = read_ids(path)
-            if labels.shape != info.size:
-                raise InputError(f"{path} is {Size(*labels.shape)}, but the result is {info.size}.")
-            yield FrameResult.from_step(
-                entry.index, entry.name, entry.time, StepResult(labels, entry.objects)
-            )
+        return (_with_masks(entry, root / "masks" / f"{entry.name}.png") for entry in entries)
 
     def video() -> "Video":
         from aot.media.video import open_video  # PyAV is slow to import, and most exports do without it
 
-        if video_path is None:
-            raise InputError(f"This needs the pictures of {info.source_name}: give its path with --video.")
-        source = open_video(video_path)
+        path = video_path or info.source_path
+        if path is None or not Path(path).exists():
+            missing = path or info.source_name
+            raise InputError(f"This needs the video, {missing}. Give its present path with --video.")
+        source = open_video(path)
         if source.size != info.size:
-            raise InputError(f"{video_path} is {source.size}, but the result's video was {info.size}.")
+            raise InputError(f"{path} is {source.size}, but the result's video was {info.size}.")
         return source
 
     return StoredResult(info, frames, video)
+
+
+def _with_masks(frame: FrameResult, path: Path) -> FrameResult:
+    """Areas and boxes are measured again, since the file may have been touched up by hand."""
+    labels = read_ids(path)
+    if labels.shape != frame.size:
+        raise InputError(f"{path} is {Size(*labels.shape)}, but the result is {frame.size}.")
+    masks = rle.encode(labels, [record.id for record in frame.objects])
+    objects = []
+    for record in frame.objects:
+        area, box = rle.measure(masks[record.id], frame.size)
+        objects.append(replace(record, visible=area > 0, area=area, box=box))
+    if sum(record.area for record in objects) != np.count_nonzero(labels):
+        raise InputError(f"{path} holds an id that result.json does not list on that frame.")
+    return replace(frame, objects=tuple(objects), masks=masks)
 
 
 def _read_result_json(path: Path) -> tuple[RunInfo, list[FrameResult]]:
@@ -213,6 +212,7 @@ def _read_result_json(path: Path) -> tuple[RunInfo, list[FrameResult]]:
             prompted_frames=tuple(document["prompted_frames"]),
             warnings=tuple(document["warnings"]),
             notices=tuple(document["notices"]),
+            source_path=video["path"],
         )
         frames = [
             FrameResult(f["frame"], f["name"], f["time"], tuple(map(_record, f["objects"])), {}, info.size)

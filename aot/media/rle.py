@@ -17,7 +17,7 @@ _MAX_DIGITS = 7  # enough for a signed difference of two 32-bit counts
 
 
 def encode(labels: NDArray[np.integer] | NDArray[np.bool_], ids: Iterable[int]) -> dict[int, str]:
-    """Each id's compressed counts, from one pass over `labels`. An id with no pixels gets the empty mask's."""
+    """Each id's compressed counts, in one pass over `labels`. An id with no pixels gets the empty mask's."""
     height, width = labels.shape
     # Only the changes are put in column order, which spares transposing the picture.
     changes = np.empty(labels.shape, bool)
@@ -29,22 +29,22 @@ def encode(labels: NDArray[np.integer] | NDArray[np.bool_], ids: Iterable[int]) 
     values = labels[starts % height, starts // height]
     spans = np.stack([starts, np.append(starts[1:], labels.size)], axis=1)
 
-    def runs_of(object_id: int) -> Runs:
+    def runs_for(object_id: int) -> Runs:
         runs = np.diff(spans[values == object_id].ravel(), prepend=0, append=labels.size)
         return runs if runs[-1] else runs[:-1]
 
-    return {int(object_id): _pack(runs_of(object_id)) for object_id in ids}
+    return {int(object_id): _pack(runs_for(object_id)) for object_id in ids}
 
 
 def decode(counts: str | list[int], size: Size) -> NDArray[np.bool_]:
     """The `[height, width]` mask of compressed or plain counts. Raises InputError if they are malformed."""
-    runs = _runs(counts, size)
+    runs = runs_of(counts, size)
     return _picture(np.arange(len(runs)) % 2 == 1, runs, size)
 
 
 def paint(masks: Mapping[int, str], size: Size) -> Labels:
     """The labels of several objects' counts. Where two overlap, the later one wins."""
-    ends = {object_id: np.cumsum(_runs(counts, size)) for object_id, counts in masks.items()}
+    ends = {object_id: np.cumsum(runs_of(counts, size)) for object_id, counts in masks.items()}
     edges = np.unique(np.concatenate([[0, size[0] * size[1]], *ends.values()]))
     values = np.zeros(len(edges) - 1, np.uint16)
     for object_id, run_ends in ends.items():
@@ -52,11 +52,22 @@ def paint(masks: Mapping[int, str], size: Size) -> Labels:
     return _picture(values, np.diff(edges), size)
 
 
-def _picture(values: NDArray[Any], runs: Runs, size: Size) -> NDArray[Any]:
-    return np.ascontiguousarray(np.repeat(values, runs).reshape(size[::-1]).T)
+def measure(counts: str, size: Size) -> tuple[int, tuple[int, int, int, int] | None]:
+    """The area and the box `(x, y, width, height)` of counts that `encode` made."""
+    runs = runs_of(counts, size)
+    lengths, stops = runs[1::2], np.cumsum(runs)[1::2]
+    if not len(lengths):
+        return 0, None
+    first_columns, first_rows = np.divmod(stops - lengths, size.height)
+    last_columns, last_rows = np.divmod(stops - 1, size.height)
+    wraps = (first_columns != last_columns).any()  # such a run touches the bottom and the top
+    top, bottom = (0, size.height - 1) if wraps else (int(first_rows.min()), int(last_rows.max()))
+    left, right = int(first_columns[0]), int(last_columns[-1])
+    return int(lengths.sum()), (left, top, right - left + 1, bottom - top + 1)
 
 
-def _runs(counts: str | list[int], size: Size) -> Runs:
+def runs_of(counts: str | list[int], size: Size) -> Runs:
+    """The plain run lengths. Raises InputError unless they cover the picture exactly."""
     height, width = size
     runs = _unpack(counts) if isinstance(counts, str) else counts
     if isinstance(runs, np.ndarray):
@@ -66,6 +77,10 @@ def _runs(counts: str | list[int], size: Size) -> Runs:
     if not in_range or np.sum(runs) != height * width:
         raise InputError(f"The RLE counts are not runs that add up to a picture of {width}×{height}.")
     return np.asarray(runs, np.int64)
+
+
+def _picture(values: NDArray[Any], runs: Runs, size: Size) -> NDArray[Any]:
+    return np.ascontiguousarray(np.repeat(values, runs).reshape(size[::-1]).T)
 
 
 def _pack(runs: Runs) -> str:
