@@ -16,6 +16,10 @@ from aot.records import Size
 
 Tensors = tuple[Tensor, ...]
 Shape = tuple[int, ...]
+Merge = Literal["product", "highest"]
+KeyRules = tuple[tuple[str, str], ...]
+
+PRECISIONS = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
 
 
 @dataclass(frozen=True)
@@ -28,7 +32,7 @@ class Traits:
     """Frames between ordinary long-term entries; None keeps references only."""
     max_size: int
     """The default limit on the working size's long side."""
-    merge: Literal["product", "highest"]
+    merge: Merge
     """How groups become one mask: by the product of their backgrounds, or by the highest logit above 0."""
     remembers_mask: bool
     """Whether entries are made from the merged mask. If so, a correction is a reference for every group."""
@@ -81,7 +85,7 @@ class Reading(NamedTuple):
 
 
 class Model(nn.Module, ABC):
-    KEY_RULES: ClassVar[tuple[tuple[str, str], ...]] = ()
+    KEY_RULES: ClassVar[KeyRules] = ()
     """Regular-expression substitutions that, in turn, make a checkpoint's key out of one of ours."""
 
     name: str
@@ -94,7 +98,10 @@ class Model(nn.Module, ABC):
 
     @property
     def precision(self) -> str:
-        return {torch.float32: "fp32", torch.float16: "fp16", torch.bfloat16: "bf16"}[self.dtype]
+        return next(name for name, dtype in PRECISIONS.items() if dtype == self.dtype)
+
+    def key_rules(self) -> KeyRules:
+        return self.KEY_RULES
 
     def place(self, device: torch.device, dtype: torch.dtype) -> None:
         """Called once, with fp32 weights loaded on the CPU: fold and fuse them, and move them."""

@@ -1,0 +1,123 @@
+"""From a checkpoint file in its official format to a network holding those weights."""
+
+import hashlib
+import re
+from functools import cache
+from pathlib import Path
+
+import safetensors.torch
+import torch
+from torch import Tensor
+
+from aot.errors import ModelError
+from aot.models.base import Model
+from aot.models.catalog import CATALOG, Spec
+from aot.models.gated import DeAot
+from aot.models.lstt import Aot
+from aot.models.pyramid import PyramidAot
+from aot.models.sam2 import Sam2
+
+State = dict[str, Tensor]
+
+
+def skeleton(spec: Spec) -> Model:
+    """The network without weights: it cannot run until `fill` gives it some."""
+    with torch.device("meta"):
+        families = {"AOT": Aot, "DeAOT": DeAot, "Pyramid AOT": PyramidAot}
+        model = families[spec.family](spec) if spec.family in families else Sam2()
+    model.name = spec.name
+    return model
+
+
+def fill(model: Model, weights: State) -> Model:
+    """Give a skeleton its fp32 weights, under its own names."""
+    model.load_state_dict(weights, assign=True)
+    return model.eval().requires_grad_(False)
+
+
+def load_checkpoint(spec: Spec, path: Path) -> Model:
+    """The network on the CPU in fp32, not yet placed."""
+    state = read_state(path)
+    faults = _faults(spec, state)
+    # A deeper model's file holds every tensor of a shallower one, and would run as it, badly.
+    alike = _best_fits(state, [other for other in CATALOG.values() if faults or other.family == spec.family])
+    if spec not in alike:
+        more = f" ({len(faults) - 1} more tensors do not fit)" if len(faults) > 1 else ""
+        cause = f"{faults[0]}{more}" if faults else "it holds more layers"
+        hint = f" It looks like {' or '.join(other.name for other in alike)}." if alike else ""
+        raise ModelError(f"{path} is not a checkpoint of {spec.name}: {cause}.{hint}")
+
+    weights, digest = {}, hashlib.sha256()
+    for key, (name, _) in sorted(_wanted(spec).items()):
+        weights[name] = state[key].detach().float().contiguous()
+        if not weights[name].isfinite().all():
+            raise ModelError(f"{path} is damaged: tensor {key} holds values that are not finite.")
+        digest.update(key.encode())
+        digest.update(weights[name].numpy())
+    model = fill(skeleton(spec), weights)
+    model.weights_hash = digest.hexdigest()
+    return model
+
+
+def identify(path: Path) -> Spec:
+    """The one model that a file can be."""
+    alike = _best_fits(read_state(path), list(CATALOG.values()))
+    if len(alike) != 1:
+        which = f"could be {' or '.join(spec.name for spec in alike)}" if alike else "fits none of our models"
+        raise ModelError(f"{path} {which}. Name its model.")
+    return alike[0]
+
+
+def read_state(path: Path) -> State:
+    if not path.is_file():
+        raise ModelError(f"There is no checkpoint file at {path}.")
+    try:
+        if path.suffix == ".safetensors":
+            content = safetensors.torch.load_file(path)
+        else:
+            content = torch.load(path, map_location="cpu", weights_only=True)
+    except OSError:
+        raise
+    except Exception as error:  # a damaged pickle or archive can raise nearly anything
+        raise ModelError(
+            f"{path} cannot be read as a checkpoint: it is cut short, is another kind of file, "
+            f"or holds more than tensors and plain values ({type(error).__name__})."
+        ) from error
+    if isinstance(content, dict):
+        content = next((content[key] for key in ("state_dict", "model") if key in content), content)
+    if not isinstance(content, dict):
+        raise ModelError(f"{path} holds a {type(content).__name__}, not a state dict.")
+    return {
+        str(key).removeprefix("module."): value for key, value in content.items() if isinstance(value, Tensor)
+    }
+
+
+@cache
+def _wanted(spec: Spec) -> dict[str, tuple[str, torch.Size]]:
+    """For each checkpoint key that the model reads, our name for it and its shape."""
+    model = skeleton(spec)
+    rules = [(re.compile(pattern), replacement) for pattern, replacement in model.key_rules()]
+    wanted = {}
+    for name, tensor in model.state_dict().items():
+        key = name
+        for pattern, replacement in rules:
+            key = pattern.sub(replacement, key)
+        wanted[key] = name, tensor.shape
+    return wanted
+
+
+def _faults(spec: Spec, state: State) -> list[str]:
+    faults = []
+    for key, (_, shape) in _wanted(spec).items():
+        if key not in state:
+            faults.append(f"tensor {key} is missing")
+        elif state[key].shape != shape:
+            faults.append(f"tensor {key} has shape {list(state[key].shape)}, not {list(shape)}")
+    return faults
+
+
+def _best_fits(state: State, candidates: list[Spec]) -> list[Spec]:
+    """Of the models that the tensors fit, those that read the most of them."""
+    fits = [spec for spec in candidates if not _faults(spec, state)]
+    most = max((len(_wanted(spec)) for spec in fits), default=0)
+    return [spec for spec in fits if len(_wanted(spec)) == most]
