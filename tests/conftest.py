@@ -8,7 +8,7 @@ if "PYTEST_XDIST_WORKER" in os.environ:  # workers that each take every core slo
 import torch
 
 import aot
-from tests.parity import recipe
+from tests.parity import cases
 
 
 def pytest_runtest_setup(item):
@@ -27,10 +27,7 @@ def model_home(tmp_path_factory):
 @pytest.fixture(scope="session")
 def deaott_checkpoint(tmp_path_factory):
     """Seeded weights in the official format: their masks mean nothing, but depend on all of the input."""
-    path = tmp_path_factory.mktemp("checkpoints") / "deaott.pth"
-    weights = {name: torch.from_numpy(array) for name, array in recipe.seeded_checkpoint("deaott").items()}
-    torch.save({"state_dict": weights}, path)
-    return path
+    return cases.save_seeded("deaott", tmp_path_factory.mktemp("checkpoints") / "deaott.pth")
 
 
 @pytest.fixture(scope="session")

@@ -1,0 +1,152 @@
+"""How fast a model tracks: whole steps, from uint8 frame to labels, on seeded weights."""
+
+import itertools
+import statistics
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+from unittest import mock
+
+import cv2
+import numpy as np
+import torch
+
+from aot import merging
+from aot.models import checkpoints
+from aot.models.base import Model
+from aot.models.catalog import spec_of
+from aot.models.loading import pick_device, pick_dtype
+from aot.records import Image, Labels, Size
+from aot.tracker import Tracker
+
+STAGES = ("resize", "encode", "read", "merge", "memorise")
+
+
+@dataclass(frozen=True)
+class Work:
+    size: Size = Size(480, 854)  # noqa: RUF009 (a tuple)
+    objects: int = 2
+    entries: int = 1
+    """In long-term memory while steps are timed. SAM 2.1 fills its short-term memory if this is over 1."""
+    frames: int = 4
+
+
+@dataclass(frozen=True)
+class Timing:
+    median: float
+    """Seconds a frame, as are the others."""
+    p95: float
+    stages: dict[str, float]
+    peak_bytes: int
+    """Of tensors: weights, banks, and a step's scratch."""
+    bank_bytes: int
+
+
+def seeded_model(name: str, device: str = "cpu", precision: str = "auto", *, plain: bool = False) -> Model:
+    """A model whose masks mean nothing, and whose speed is the real one's. `plain` folds and packs nothing."""
+    generator = torch.Generator().manual_seed(0)
+    model, weights = checkpoints.skeleton(spec_of(name)), {}
+    for key, tensor in model.state_dict().items():
+        noise = torch.randn(tensor.shape, generator=generator)
+        if tensor.dim() > 1:
+            weights[key] = noise / tensor[0].numel() ** 0.5
+        else:
+            weights[key] = 0.05 * noise + key.endswith(("weight", "running_var"))
+    checkpoints.fill(model, weights).weights_hash = "seeded"
+    where = pick_device(device)
+    (partial(Model.place, model) if plain else model.place)(where, pick_dtype(precision, where))
+    return model
+
+
+def scene(size: Size, objects: int) -> tuple[Iterator[Image], Labels]:
+    """Endless frames of a drifting texture, and labels of that many stripes."""
+    texture = np.random.default_rng(0).integers(0, 256, (24, 40, 3), dtype=np.uint8)
+    picture = cv2.resize(texture, size[::-1], interpolation=cv2.INTER_CUBIC)
+    labels = np.zeros(size, np.uint16)
+    labels[size.height // 4 : -size.height // 4] = np.arange(size.width) * (objects + 1) // size.width
+    return itertools.cycle([np.roll(picture, 4 * shift, axis=1) for shift in range(4)]), labels
+
+
+def matmul_gflops(device: torch.device) -> float:
+    """What a 2048² fp32 `torch.mm` reaches now."""
+    matrix = torch.randn(2048, 2048, device=device)
+    return 2 * 2048**3 / statistics.median(_seconds(lambda: matrix @ matrix, device) for _ in range(7)) / 1e9
+
+
+def measure(model: Model, work: Work, *, cuda_graph: bool = False) -> Timing:
+    frames, labels = scene(work.size, work.objects)
+    full = work.entries > 1
+    # A gap of 1 fills the bank at once. Otherwise it keeps its one entry, as on frames 2 to 5 with any gap.
+    options: dict[str, Any] = (
+        {"long_term_gap": 1, "max_memory_frames": work.entries} if full else {"long_term_gap": None}
+    )
+    tracker = Tracker(model, cuda_graph=cuda_graph, **options)
+    first = tracker.prepare([next(frames)])[0]
+    tracker.step(first, labels)
+    if full:
+        for _ in range(max(work.entries - 2, *model.layout(first.stepper.size).short_frames)):
+            tracker.step(first)
+    del first
+
+    def step() -> None:
+        tracker.step(next(frames))
+
+    step()
+    times = [_seconds(step, model.device) for _ in range(work.frames)]
+    held = sum(tensor.nbytes for tensor in model.state_dict().values()) + tracker.bank_bytes
+    stages = {} if cuda_graph else _stages(model, step)
+    peak = held + scratch_peak(step, model.device)
+    return Timing(statistics.median(times), float(np.percentile(times, 95)), stages, peak, tracker.bank_bytes)
+
+
+def scratch_peak(run: Callable[[], object], device: torch.device) -> int:
+    """The most bytes of tensors that `run` holds at once."""
+    if device.type == "cuda":
+        torch.cuda.reset_peak_memory_stats(device)
+        before = torch.cuda.memory_allocated(device)
+        run()
+        return torch.cuda.max_memory_allocated(device) - before
+    with torch.autograd.profiler.profile(profile_memory=True) as profile:
+        run()
+    assert profile.kineto_results is not None
+    events = sorted(profile.kineto_results.events(), key=lambda event: event.start_ns())
+    return max(itertools.accumulate(event.nbytes() for event in events if event.name() == "[memory]"))
+
+
+def _seconds(run: Callable[[], object], device: torch.device) -> float:
+    start = _now(device)
+    run()
+    return _now(device) - start
+
+
+def _now(device: torch.device) -> float:
+    if device.type == "cuda":
+        torch.cuda.synchronize(device)
+    return time.perf_counter()
+
+
+def _stages(model: Model, step: Callable[[], None]) -> dict[str, float]:
+    """One more step, with a clock round each stage."""
+    spent = dict.fromkeys(STAGES, 0.0)
+
+    def clocked(stage: str, function: Callable[..., Any], *arguments: Any) -> Any:
+        start = _now(model.device)
+        result = function(*arguments)
+        spent[stage] += _now(model.device) - start
+        return result
+
+    places = (
+        (model, "resize_frame"),
+        (model, "encode"),
+        (model, "read"),
+        (merging, "merge_in_strips"),
+        (model, "memorise"),
+    )
+    with ExitStack() as stack:
+        for stage, (owner, name) in zip(STAGES, places, strict=True):
+            stack.enter_context(mock.patch.object(owner, name, partial(clocked, stage, getattr(owner, name))))
+        whole = _seconds(step, model.device)
+    return spent | {"rest": whole - sum(spent.values())}

@@ -1,0 +1,41 @@
+"""A function of tensors, recorded once as a CUDA graph and then replayed with one launch."""
+
+from collections.abc import Callable
+from typing import Generic, TypeVar
+
+import torch
+from torch import Tensor
+
+Output = TypeVar("Output")
+
+
+def capture(run: Callable[[], Output], device: torch.device) -> tuple[Output, Callable[[], None]]:
+    """Record `run`. Returns its outputs, and a function that computes them again in place."""
+    with torch.cuda.device(device):
+        stream = torch.cuda.Stream()
+        stream.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(stream):
+            run()  # compiles kernels and lets the libraries allocate, which a capture forbids
+        torch.cuda.current_stream().wait_stream(stream)
+        graph = torch.cuda.CUDAGraph()
+        # Threads that drive other devices must be able to go on meanwhile.
+        with torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"):
+            output = run()
+    return output, graph.replay
+
+
+class Replay(Generic[Output]):
+    """Calls copy their arguments into static buffers. An output holds until the next call.
+
+    Any other tensor that the function reads must stay where it is for as long as this lives.
+    """
+
+    def __init__(self, function: Callable[..., Output], *example: Tensor) -> None:
+        inputs = self._inputs = [tensor.clone() for tensor in example]
+        self._output, self._replay = capture(lambda: function(*inputs), example[0].device)
+
+    def __call__(self, *inputs: Tensor) -> Output:
+        for buffer, tensor in zip(self._inputs, inputs, strict=True):
+            buffer.copy_(tensor)
+        self._replay()
+        return self._output

@@ -1,0 +1,3 @@
+from aot_app.cli import main
+
+main()
