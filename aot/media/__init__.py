@@ -1,0 +1,28 @@
+"""Video and masks in; masks, overlays and annotation formats out."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from aot.media.exports import export
+    from aot.media.file_job import segment
+    from aot.media.masks import read_mask
+    from aot.media.result import open_result
+    from aot.media.video import open_video
+
+__all__ = ["export", "open_result", "open_video", "read_mask", "segment"]
+
+# Loaded on first use, so that a client that only decodes RLE does not pay for PyAV and OpenCV.
+_MODULES = {
+    "export": "exports",
+    "open_result": "result",
+    "open_video": "video",
+    "read_mask": "masks",
+    "segment": "file_job",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _MODULES:
+        return getattr(import_module(f"aot.media.{_MODULES[name]}"), name)
+    raise AttributeError(f"module 'aot.media' has no attribute {name!r}")

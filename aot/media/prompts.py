@@ -1,0 +1,85 @@
+"""What the user says of a frame, and which frame a mask file's name means."""
+
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from aot.errors import InputError
+from aot.media import rle
+from aot.media.stills import safe_stem
+from aot.media.video import Video
+from aot.records import Labels, Size
+
+
+@dataclass(frozen=True)
+class Prompt:
+    """Small enough to keep one for every frame of a long video."""
+
+    size: Size
+    masks: dict[int, str] = field(default_factory=dict)
+    """Each object's exact shape on this frame, as RLE counts."""
+    absent: tuple[int, ...] = ()
+    """Objects that are not in this frame."""
+    remove: tuple[int, ...] = ()
+    """Objects that are tracked no further, this frame included."""
+
+    @classmethod
+    def from_labels(cls, labels: Labels) -> "Prompt":
+        return cls(Size(*labels.shape), rle.encode(labels, np.unique(labels[labels != 0]).tolist()))
+
+    def labels(self) -> Labels | None:
+        return rle.paint(self.masks, self.size) if self.masks else None
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "size": list(self.size),
+            "masks": {str(object_id): counts for object_id, counts in self.masks.items()},
+            "absent": list(self.absent),
+            "remove": list(self.remove),
+        }
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> "Prompt":
+        masks = {int(object_id): counts for object_id, counts in data["masks"].items()}
+        return cls(Size(*data["size"]), masks, tuple(data["absent"]), tuple(data["remove"]))
+
+
+_MASK_WORD = re.compile(r"^masks?[-_ .]*|[-_ .]*masks?$")
+_FRAME_NUMBER = re.compile(r"(?:frame[-_ .]*)?([0-9]{1,18})")
+_LAST_NUMBER = re.compile(r"([0-9]{1,18})[^0-9]*$")
+
+
+def frame_of(file_name: str, video: Video) -> int | None:
+    """The frame that a mask file's name means, or None for a name such as `mask.png` or `dog2.png`.
+
+    A name means the frame file of the same stem, or a number: `00012`, `frame_12`, `00012_mask`, `mask_00012`.
+    Whether a video file has that many frames is not checked.
+    """
+    stem = safe_stem(file_name).casefold()
+    bare = _MASK_WORD.sub("", stem)
+    names = [name.casefold() for name in video.frame_names]
+    if stem in names:
+        return names.index(stem)
+    if stem.startswith("mask") and re.fullmatch(r"[1-9][0-9]?|0[0-9]", bare):  # mask2.png is the second mask
+        return None
+    if bare in names:
+        return names.index(bare)
+    match = _FRAME_NUMBER.fullmatch(bare)
+    if match is None:
+        return None
+    return _frame_numbered(int(match[1]), names, file_name) if names else int(match[1])
+
+
+def _frame_numbered(number: int, names: list[str], file_name: str) -> int:
+    """Frame files bring their own numbers, which may start at 1 or go in fives."""
+    own = [int(match[1]) if (match := _LAST_NUMBER.search(name)) else None for name in names]
+    if own.count(number) == 1:
+        return own.index(number)
+    if number < len(names) and all(other is None or other > number for other in own):
+        return number
+    raise InputError(
+        f"The mask {file_name!r} is named like a frame, but matches no single one of the frames "
+        f"{names[0]!r} to {names[-1]!r}. Give it the name of its frame."
+    )
