@@ -63,14 +63,13 @@ class Movie:
         if self._start_time is None:
             self._start_time = time
             if self._sound_source:
-                self._sound = Sound(
-                    self._sound_source, getattr(self._source, "start_time", 0) + time, self._output
-                )
+                self._sound = Sound(self._sound_source, self._source.start_time + time, self._output)
         frame = self._reformatter.reformat(
             av.VideoFrame.from_ndarray(picture, "rgb24" if picture.shape[2] == 3 else "rgba"),
             format=self._stream.pix_fmt,
             dst_colorspace=Colorspace.ITU709,
             dst_color_range=ColorRange.MPEG,
+            threads=1,
         )
         self._last_tick = max(self._last_tick + 1, round((time - self._start_time) * _TICKS))
         frame.pts, frame.time_base = self._last_tick, Fraction(1, _TICKS)

@@ -14,7 +14,7 @@ from aot.media.video import Frame, Video
 from aot.records import Image, Labels, Size
 
 # Without B-frames, decoding order is display order, so a variable frame rate keeps its exact length.
-_H264 = Encoding("mp4", "libx264", "yuv420p", {"preset": "veryfast", "crf": "21", "bf": "0", "g": "60"})
+_H264 = Encoding("mp4", "libx264", "yuv420p", {"preset": "superfast", "crf": "21", "bf": "0", "g": "60"})
 _OPACITY = 0.45
 # The palette's own colours are too dark to see on footage: the same hues, at full brightness.
 _TINTS = (COLOURS * (255 / COLOURS.max(axis=1, keepdims=True).clip(min=1))).round().astype(np.uint8)

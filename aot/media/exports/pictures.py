@@ -14,7 +14,8 @@ from aot.media.movie import Encoding, open_movie, pictured_frames
 from aot.media.result import StoredResult
 
 # The form with alpha that video editors read. It takes odd sizes, and keeps the alpha without loss.
-_PRORES_4444 = Encoding("mov", "prores_aw", "yuva444p10le", {"profile": "4"})
+# A fixed quantiser (3, in FFmpeg's units of 118) spares the encoder its slow search for one.
+_PRORES_4444 = Encoding("mov", "prores_ks", "yuva444p10le", {"profile": "4444", "global_quality": "354"})
 _MAX_NAME_LENGTH = 50  # characters of up to four bytes, in a file name of 255 at most
 
 
