@@ -59,8 +59,8 @@ class FrameResult:
     def coco_rle(self, object_id: int) -> dict[str, Any]:
         return {"size": list(self.size), "counts": self.masks[object_id]}
 
-    def labels(self, size: Size | None = None) -> Labels:
-        return rle.paint(self.masks, size or self.size)
+    def labels(self) -> Labels:
+        return rle.paint(self.masks, self.size)
 
     @property
     def visible(self) -> list[ObjectRecord]:
@@ -173,6 +173,11 @@ def open_result(folder: str | PathLike[str], video_path: str | PathLike[str] | N
         return source
 
     return StoredResult(info, frames, video)
+
+
+def mask_names(folder: Path) -> list[str]:
+    """The stems of the mask files that an output folder's result.json lists."""
+    return [frame.name for frame in _read_result_json(folder / "result.json")[1]]
 
 
 def _with_masks(frame: FrameResult, path: Path) -> FrameResult:

@@ -50,11 +50,25 @@ def test_result_json_describes_the_run(out):
         "warnings": ["cut short"],
         "notices": ["scaled"],
         "objects": [
-            {"id": 1, "name": NAME, "colour": "#800000", "mask_colour": None, "first_frame": 2, "last_frame": 6},
-            {"id": 7, "name": None, "colour": "#808080", "mask_colour": "#00ff00", "first_frame": 4, "last_frame": 6},
+            {
+                "id": 1,
+                "name": NAME,
+                "colour": "#800000",
+                "mask_colour": None,
+                "first_frame": 2,
+                "last_frame": 6,
+            },
+            {
+                "id": 7,
+                "name": None,
+                "colour": "#808080",
+                "mask_colour": "#00ff00",
+                "first_frame": 4,
+                "last_frame": 6,
+            },
         ],
         "review": [{"frame": 5, "object": 1, "reason": "reappeared", "score": 0.75}],
-    }  # fmt: skip
+    }
     record = {"id": 1, "visible": True, "area": 240, "box": [4, 3, 15, 20], "score": 0.75}
     assert frames[0] == {"frame": 2, "name": "00002", "time": 0.08, "objects": [record]}
     assert len(frames) == 5
