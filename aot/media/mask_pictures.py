@@ -51,7 +51,7 @@ class PictureReading:
         used = np.flatnonzero(np.bincount(ids.ravel()))
         swatch = picture.resize((256, 1))
         swatch.frombytes(bytes(range(256)))
-        palette = np.asarray(swatch.convert("RGBA"))
+        palette = np.asarray(swatch.convert("RGBA"))[0]
         if self.kind == "colours" or _shows_another_ground(ids, used, palette):
             return self._eight_bit(picture)
         if _is_ramp(palette[used]) and is_shattered(ids):

@@ -4,18 +4,20 @@ import io
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import Any, get_args
+from typing import get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
+from PIL.Image import Image as Picture
 
 from aot.errors import InputError, LimitError
-from aot.media.coco_masks import CocoImage, coco_images
+from aot.media.coco_masks import coco_images
 from aot.media.labelme_masks import labelme_labels
 from aot.media.legend import Legend
-from aot.media.mask_json import JsonReading, parse
+from aot.media.mask_json import JsonReading, name_of, parse
 from aot.media.mask_pictures import MaskKind, PictureReading
 from aot.media.pictures import MAX_PIXELS, NotAPictureError, open_picture, shown_size, upright
 from aot.records import MAX_OBJECT_ID, MAX_OBJECTS, Labels, Size
@@ -33,6 +35,17 @@ class Mask:
     labels: Labels
     notices: tuple[str, ...]
     """What the user should know about how the mask was read."""
+
+
+@dataclass(frozen=True)
+class MaskPart:
+    picture_name: str
+    """Of the picture that an annotation file says it was drawn on, or empty."""
+    read: Callable[[], Mask]
+
+
+class EmptyMaskError(InputError):
+    """A mask marks no object."""
 
 
 class MaskReader:
@@ -60,25 +73,31 @@ class MaskReader:
         self._max_pixels = max_pixels
 
     def read(self, data: bytes) -> Mask:
-        """A picture, or COCO or LabelMe JSON, told apart by content."""
+        """One frame's mask: a picture, or COCO or LabelMe JSON, told apart by content."""
+        parts = self.split(data)
+        if len(parts) > 1:
+            raise InputError(
+                f"The mask is a COCO file with annotations on {len(parts)} images, but is given for one "
+                "frame. Keep that frame's annotations only."
+            )
+        return parts[0].read()
+
+    def split(self, data: bytes) -> list[MaskPart]:
+        """The masks in a file, not yet read. Only a COCO file may hold more than one."""
         try:
-            return self._picture(data)
+            with open_picture(io.BytesIO(data), self._max_pixels, "The mask") as picture:
+                self._check_shape(shown_size(picture))
+                lossy = picture.format in ("JPEG", "MPO")
+                return [MaskPart("", partial(self._picture, upright(picture).copy(), lossy))]
         except NotAPictureError:
             document = parse(data)
-        if _is_labelme(document):
-            return self._json(lambda reading: labelme_labels(document, reading))
-        images = coco_images(document)
-        if len(images) > 1:
-            raise InputError(
-                f"The mask is a COCO file with annotations on {len(images)} images, but is given for one frame. "
-                "Keep that frame's annotations only."
-            )
-        if not images:
-            raise InputError(_EMPTY)
-        return self.read_coco(images[0])
-
-    def read_coco(self, image: CocoImage) -> Mask:
-        return self._json(image.labels)
+        if isinstance(document, dict) and "shapes" in document:
+            draw = partial(labelme_labels, document)
+            return [MaskPart(name_of(document.get("imagePath")), partial(self._json, draw))]
+        parts = [MaskPart(one.file_name, partial(self._json, one.labels)) for one in coco_images(document)]
+        if not parts:
+            raise EmptyMaskError(_EMPTY)
+        return parts
 
     def read_array(self, array: ArrayLike) -> Mask:
         """`[height, width]` of ids, exactly, or of booleans."""
@@ -93,12 +112,8 @@ class MaskReader:
             )
         return self._finish(lambda *_: values.astype(np.uint16))
 
-    def _picture(self, data: bytes) -> Mask:
-        with open_picture(io.BytesIO(data), self._max_pixels, "The mask") as picture:
-            self._check_shape(shown_size(picture))
-            lossy = picture.format in ("JPEG", "MPO")
-            loaded = upright(picture).copy()
-        return self._finish(lambda *state: PictureReading(self._kind, *state, lossy).labels(loaded))
+    def _picture(self, picture: Picture, lossy: bool) -> Mask:
+        return self._finish(lambda *state: PictureReading(self._kind, *state, lossy).labels(picture))
 
     def _json(self, draw: Callable[[JsonReading], Labels]) -> Mask:
         return self._finish(lambda *state: draw(JsonReading(self._size, self._max_pixels, *state)))
@@ -112,7 +127,7 @@ class MaskReader:
         self._check_shape(own_size)
         ids = np.unique(labels[labels > 0]).tolist()
         if not ids:
-            raise InputError(" ".join([_EMPTY, *notices]))
+            raise EmptyMaskError(" ".join([_EMPTY, *notices]))
         if len(ids) > MAX_OBJECTS:
             raise LimitError(
                 f"The mask has {len(ids):,} objects, past the limit of {MAX_OBJECTS}. "
@@ -149,10 +164,6 @@ def read_mask(
     for notice in mask.notices:
         logging.getLogger("aot").warning(notice)
     return mask.labels
-
-
-def _is_labelme(document: Any) -> bool:
-    return isinstance(document, dict) and "shapes" in document
 
 
 def _same_shape(one: Size, other: Size) -> bool:

@@ -1,6 +1,7 @@
 """What the user says of a frame, and which frame a mask file's name means."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from aot.errors import InputError
 from aot.media import rle
+from aot.media.masks import Mask, MaskReader
 from aot.media.stills import safe_stem
 from aot.media.video import Video
 from aot.records import Labels, Size
@@ -70,6 +72,23 @@ def frame_of(file_name: str, video: Video) -> int | None:
     if match is None:
         return None
     return _frame_numbered(int(match[1]), names, file_name) if names else int(match[1])
+
+
+def masks_by_frame(
+    reader: MaskReader, data: bytes, file_name: str, video: Video
+) -> Iterator[tuple[int | None, Mask]]:
+    """Each mask in a file, with its frame: the one that the file's name means, or else the picture that it names."""
+    parts = reader.split(data)
+    for part in parts:
+        frame = frame_of(file_name, video) if len(parts) == 1 else None
+        if frame is None:
+            frame = frame_of(part.picture_name, video)
+        if frame is None and len(parts) > 1:
+            raise InputError(
+                f"The mask is a COCO file with annotations on {len(parts)} images, and {part.picture_name!r} is "
+                "not the name of a frame. Name the images by frame, such as 00012.jpg, or keep one image only."
+            )
+        yield frame, part.read()
 
 
 def _frame_numbered(number: int, names: list[str], file_name: str) -> int:
