@@ -3,10 +3,7 @@
 The choice is made inside the custom op, so a compiled or exported graph holds one opaque node for each call.
 """
 
-import functools
-import importlib
 from collections.abc import Callable
-from types import ModuleType
 
 import torch
 from torch import Tensor
@@ -119,22 +116,28 @@ def _expect(
         raise ValueError(f"{name} must have shape [{', '.join(map(str, shape))}], not {list(tensor.shape)}")
 
 
-def _run(op: str, *arguments: object) -> Tensor:
-    *inputs, backend = arguments
-    backend = backends.requested(backend)
-    if backend == "auto":
-        backend = "tiled"
-    return getattr(importlib.import_module(f"aot_kernels.{backend}"), op)(*inputs)
-
-
 # Not `torch.library.custom_op`: its first call imports the compiler, which takes seconds.
 _library = torch.library.Library("aot_kernels", "DEF")
 
 
-def _register(op: str, parameters: str, fake: Callable[..., Tensor]) -> None:
+def _register(op: str, parameters: str, run: Callable[..., Tensor], fake: Callable[..., Tensor]) -> None:
+    def run_checked(*arguments: object) -> Tensor:
+        devices = {argument.device for argument in arguments if isinstance(argument, Tensor)}
+        if len(devices) > 1:
+            raise ValueError(f"{op} needs its tensors on one device, not on {sorted(map(str, devices))}")
+        device_type = devices.pop().type
+        if not torch.is_autocast_enabled(device_type):
+            return run(*arguments)
+        with torch.autocast(device_type, enabled=False):  # it would narrow the fp32 products
+            return run(*arguments)
+
+    def refuse_gradient(*_: object) -> None:
+        raise NotImplementedError(f"{op} is for inference, and has no gradient")
+
     _library.define(f"{op}({parameters}, str backend) -> Tensor")
-    _library.impl(op, functools.partial(_run, op), "CompositeExplicitAutograd")
+    _library.impl(op, run_checked, "CompositeExplicitAutograd")
     torch.library.register_fake(f"aot_kernels::{op}", fake, lib=_library)
+    torch.library.register_autograd(f"aot_kernels::{op}", refuse_gradient, lib=_library)
 
 
 def _attention_output(query: Tensor, key: Tensor, value: Tensor, *rest: object) -> Tensor:
@@ -150,7 +153,18 @@ _register(
     "local_attention",
     "Tensor query, Tensor key, Tensor value, Tensor relative_key, Tensor relative_bias, "
     "Tensor? relative_value, int max_offset",
+    backends.local_attention,
     _attention_output,
 )
-_register("local_correlation", "Tensor first, Tensor second, int max_offset", _correlation_output)
-_register("bank_attention", "Tensor query, Tensor key, Tensor value, Tensor? lengths", _attention_output)
+_register(
+    "local_correlation",
+    "Tensor first, Tensor second, int max_offset",
+    backends.local_correlation,
+    _correlation_output,
+)
+_register(
+    "bank_attention",
+    "Tensor query, Tensor key, Tensor value, Tensor? lengths",
+    backends.bank_attention,
+    _attention_output,
+)

@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor
 
-KEY_BLOCK = 576
+KEY_BLOCK = 1024
 QUERY_BLOCK = 2048
 # Up to this head width the softmax costs as much as the products, and torch's CPU flash kernel, which fuses
 # them, wins. It takes only keys and values of one width.
@@ -23,7 +23,9 @@ def bank_attention(query: Tensor, key: Tensor, value: Tensor, lengths: Tensor | 
     fused = query.is_cpu and dim == value.shape[-1] <= FUSED_MAX_DIM
     attend = _attend_fused if fused else _attend_by_products
     outputs = [
-        attend(*(tensor.transpose(0, 1) for tensor in (query[item], key[item, :length], value[item, :length])))
+        attend(
+            *(tensor.transpose(0, 1) for tensor in (query[item], key[item, :length], value[item, :length]))
+        )
         .transpose(0, 1)
         .to(query.dtype)
         for item, length in enumerate(live)
