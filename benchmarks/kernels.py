@@ -89,13 +89,13 @@ def race(device: torch.device, *contenders: Callable[[], object]) -> list[float]
     return [statistics.median(column) for column in zip(*times, strict=True)]
 
 
-def time_local(device: torch.device, dtype: torch.dtype, maps: list[tuple[int, int]]) -> None:
+def time_local(device: torch.device, dtype: torch.dtype) -> None:
     target = LOCAL_TARGETS[device.type]
     print(
         f"\n| local_attention | map | ours, ms | dense, ms | ratio (target {target}) |\n" + "|---" * 5 + "|"
     )
     normal = partial(torch.randn, device=device, dtype=dtype)
-    for height, width in maps:
+    for height, width in MAPS:
         for heads, dim, value_dim, has_relative_value in HEADS.values():
             inputs = (
                 normal(1, height, width, heads, dim),
@@ -154,7 +154,7 @@ def main(device: str | torch.device, op: str | None = None) -> None:
     print(f"torch {torch.__version__}, {hardware}")
     torch.manual_seed(0)
     if op != "bank":
-        time_local(device, dtype, MAPS)
+        time_local(device, dtype)
     if op != "local":
         time_bank(device, dtype)
 

@@ -14,7 +14,7 @@ from tests.kernels.cases import AWKWARD, FP32, Bank, Correlation, Local
 
 # Several tiles and blocks each way, with ragged ends.
 LARGE = {
-    "local": Local(25, 29, 2, 16, 24, batch=2),
+    "local": Local(25, 29, 5, 8, 12, batch=2),
     "local far": Local(11, 13, 1, 8, 8, max_offset=9),
     "correlation": Correlation(25, 29, 5, batch=2),
     "bank fused": Bank(37, 9000, 2, 32, 32, lengths=(8999, 4097), batch=2),
@@ -68,6 +68,14 @@ def test_tiled_repeats_itself_bit_for_bit_and_leaves_its_inputs_alone(name):
     copies = [part.clone() for part in inputs]
     assert torch.equal(case.op(*inputs), case.op(*inputs))
     torch.testing.assert_close(inputs, copies, rtol=0, atol=0, equal_nan=True)
+
+
+@pytest.mark.parametrize("name", ["local", "correlation", "bank fused", "bank products"])
+def test_tiled_takes_channels_that_are_not_adjacent(name):
+    case = LARGE[name]
+    inputs = case.inputs()
+    permuted = [part.mT.contiguous().mT if part.ndim > 1 else part for part in inputs]
+    torch.testing.assert_close(case.op(*permuted), case.op(*inputs))
 
 
 class LargestFloatTensor(TorchDispatchMode):

@@ -5,14 +5,15 @@ query's window is a strided view of it. Tiles are taken a band of rows at a time
 out column by column, which makes each halo one run of memory that overlaps the next: no halo is gathered.
 """
 
+import itertools
 import math
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 TILE_HEIGHT = 8
 TILE_WIDTH = 6
+HEADS_AT_ONCE = 4  # keeps a band's scratch to a few megabytes
 # An fp32 sum cannot see smaller weights, and subnormal ones slow the products down.
 SMALLEST_WEIGHT = 2.0**-60
 
@@ -39,39 +40,51 @@ def local_attention(
     relative_value: Tensor | None,
     max_offset: int,
 ) -> Tensor:
-    batch, height, width, heads, dim = query.shape
-    side = 2 * max_offset + 1
-    relative_key = _by_columns(relative_key, side).mT
-    relative_bias = _by_columns(relative_bias, side)[:, None]
-    if relative_value is not None:
-        relative_value = _by_columns(relative_value, side)
-    inside = relative_key.new_zeros(height, width, heads, 1)
-
+    batch, _, _, heads, _ = query.shape
+    relative = (relative_key, relative_bias, relative_value)
+    tables = [_by_columns(table, 2 * max_offset + 1) for table in relative if table is not None]
     output = query.new_empty(value.shape)
+    for item, head in itertools.product(range(batch), range(0, heads, HEADS_AT_ONCE)):
+        some = slice(head, head + HEADS_AT_ONCE)
+        maps = (tensor[item, :, :, some] for tensor in (output, query, key, value))
+        _attend(max_offset, *maps, *(table[some] for table in tables))
+    return output
+
+
+def _attend(
+    max_offset: int,
+    output: Tensor,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    relative_key: Tensor,
+    relative_bias: Tensor,
+    relative_value: Tensor | None = None,
+) -> None:
+    """Fills `output`. The maps are [height, width, heads, dim], and the tables are from `_by_columns`."""
+    height, width, heads, dim = query.shape
+    inside = relative_key.new_zeros(height, width, heads, 1)
     for top, bottom in _bands(height):
         above, below = top - max_offset, bottom + max_offset
+        tiles = _tiles(query, top, bottom)
+        border = _tiles(inside, above, below, max_offset, outside=-math.inf)
+        dense = torch.baddbmm(border.mT, tiles, _tiles(key, above, below, max_offset).mT, alpha=dim**-0.5)
+        windows = _windows(dense, 2 * max_offset + 1)
+
+        weights = torch.baddbmm(relative_bias[:, None], tiles.view(heads, -1, dim), relative_key.mT)
+        weights.view(windows.shape).add_(windows)
+        torch.softmax(weights, -1, out=weights)
+        torch.threshold_(weights, SMALLEST_WEIGHT, 0)
+
+        dense.zero_()
+        windows.copy_(weights.view(windows.shape))
+        # Rows outside the map have no weight, and are left out of the largest product.
         first, last = max(above, 0), min(below, height)
-        border = _tiles(inside, above, below, max_offset, outside=-math.inf).mT
-        for item in range(batch):
-            tiles = _tiles(query[item], top, bottom)
-            keys = _tiles(key[item], above, below, max_offset)
-            dense = torch.baddbmm(border, tiles, keys.mT, alpha=dim**-0.5)
-            windows = _windows(dense, side)
-
-            weights = torch.baddbmm(relative_bias, tiles.view(heads, -1, dim), relative_key)
-            weights.view(windows.shape).add_(windows)
-            torch.softmax(weights, -1, out=weights)
-            functional.threshold_(weights, SMALLEST_WEIGHT, 0)
-
-            dense.zero_()
-            windows.copy_(weights.view(windows.shape))
-            # Rows outside the map have no weight, and are left out of the largest product.
-            dense = dense.unflatten(2, (-1, below - above))[..., first - above : last - above].flatten(2)
-            mixed = (dense @ _tiles(value[item], first, last, max_offset)).view(heads, -1, value.shape[-1])
-            if relative_value is not None:
-                mixed.baddbmm_(weights, relative_value)
-            output[item, top:bottom] = mixed.unflatten(1, (-1, bottom - top))[:, :width].permute(2, 1, 0, 3)
-    return output
+        dense = dense.unflatten(2, (-1, below - above))[..., first - above : last - above].flatten(2)
+        mixed = (dense @ _tiles(value, first, last, max_offset)).view(heads, -1, value.shape[-1])
+        if relative_value is not None:
+            mixed.baddbmm_(weights, relative_value)
+        output[top:bottom] = mixed.unflatten(1, (-1, bottom - top))[:, :width].permute(2, 1, 0, 3)
 
 
 def _bands(height: int) -> list[tuple[int, int]]:
