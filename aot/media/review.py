@@ -65,4 +65,5 @@ class Review:
         if record.visible != self._was_visible.get(record.id, record.visible):
             return doubt + _VISIBILITY_CONCERN, "reappeared" if record.visible else "disappeared"
         drop = max(0.0, usual - record.score)
-        return doubt + drop, "score_drop" if drop > doubt / 2 else "low_score"
+        low_anyway = doubt > max(_MIN_CONCERN, 2 * drop)
+        return doubt + drop, "low_score" if low_anyway else "score_drop"

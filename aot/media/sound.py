@@ -25,7 +25,8 @@ class Sound:
         if tracks:
             track = tracks[0]
             packets = _retimed(source, track, start)
-            if track.codec_context.name == "aac":
+            # A transport stream's AAC has no extradata, and one damaged header in it would fail the muxer.
+            if track.codec_context.name == "aac" and track.codec_context.extradata:
                 self._stream = output.add_stream_from_template(track)
                 self._packets = packets
             else:

@@ -16,6 +16,7 @@ FRAMES = range(2, 7)
 """The result covers only these of the video's eight frames."""
 NAME = '=1+1, "<b>&/../ü\x07'
 GREY = 120
+CODECS = {".mkv": ("ffv1", "bgr0"), ".mov": ("png", "rgb24"), ".ts": ("libx264", "yuv444p")}
 
 
 def labels_at(index, late_id=7):
@@ -77,9 +78,10 @@ def write_clip(
 ):
     """Frame i is flat grey GREY + 10·i, shown at `times[i]` ms. The sound is silent until `beep` ms."""
     with av.open(path, "w") as output:
-        video = output.add_stream("ffv1" if path.suffix == ".mkv" else "png", 25)
+        codec, pixel_format = CODECS[path.suffix]
+        video = output.add_stream(codec, 25)
         video.height, video.width = SIZE
-        video.pix_fmt = "bgr0" if path.suffix == ".mkv" else "rgb24"
+        video.pix_fmt = pixel_format
         video.time_base = video.codec_context.time_base = Fraction(1, 1000)
         audio = sound and output.add_stream(sound, rate, layout=layout)
         packets = []
@@ -98,5 +100,5 @@ def write_clip(
                 frame.pts = sound_from * rate // 1000 + start
                 packets += audio.encode(frame)
             packets += audio.encode(None)
-        output.mux(sorted(packets, key=lambda packet: packet.pts * packet.time_base))
+        output.mux(sorted(packets, key=lambda packet: packet.dts * packet.time_base))
     return path

@@ -105,6 +105,15 @@ def test_a_truncated_video_keeps_the_sound_that_it_has(tmp_path):
     assert beep == pytest.approx(0.2, abs=0.005) and 1 < end < 3
 
 
+def test_recordings_joined_end_to_end_keep_their_sound_though_its_channels_change(tmp_path):
+    stamps = range(200, 1200, 40)
+    quiet = write_clip(tmp_path / "1.ts", stamps, sound="aac", sound_from=200, beep=9999, layout="stereo")
+    loud = write_clip(tmp_path / "2.ts", stamps, sound="aac", sound_from=200, beep=700)
+    (tmp_path / "both.ts").write_bytes(quiet.read_bytes() + loud.read_bytes())
+    # Each join adds the encoder's lead-in and padding, up to two packets of 21 ms.
+    assert beep_and_end(overlay_of(tmp_path / "both.ts")) == pytest.approx((1.5, 2.0), abs=0.043)
+
+
 def test_a_result_of_part_of_the_video_gives_that_part(tmp_path):
     write_overlay(stored(write_clip(tmp_path / "clip.mkv", sound="flac", beep=160)), tmp_path / "a:b.mp4")
     times, pictures = decode(f"file:{tmp_path}/a:b.mp4")
