@@ -31,7 +31,9 @@ class ObjectTable:
     @property
     def slots(self) -> int:
         """How many of a group's slots the network needs to compute."""
-        return max(slot + 1 for group in self.groups for slot, held in enumerate(group) if held != UNUSED)
+        if len(self.groups) > 1:  # a second group begins only when the first is full
+            return self.group_size
+        return max(slot + 1 for slot, held in enumerate(self.groups[0]) if held != UNUSED)
 
     def place(self, object_id: int) -> tuple[int, int]:
         """The object's group and slot."""

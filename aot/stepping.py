@@ -38,8 +38,6 @@ class Stepper:
         reading = model.read(features, memory, slots)
         logits = torch.where(open_slots[:, :, None, None], reading.logits.float().contiguous(), merging.SHUT)
         mask = merging.merge_in_strips(logits, self.source, traits.merge, model.align_corners)
-        if groups > 1 and slots < traits.group_size:  # number the slots that were left out too
-            mask = mask + (mask.clamp(min=1) - 1) // slots * (traits.group_size - slots)
         masks = self.group_masks(mask, groups) if traits.remembers_mask else None
         entry = model.memorise(features, reading.trace, masks, slots)
         return Prediction(mask, merging.scores(logits, reading.quality.float()), entry)

@@ -2,6 +2,7 @@
 
 from functools import partial
 
+import torch
 from torch import Tensor, nn
 
 from aot.models.base import Tensors
@@ -9,6 +10,7 @@ from aot.models.layers import Conv
 
 _WIDTHS = (32, 16, 24, 24, 32, 32, 32, 64, 64, 64, 64, 96, 96, 96, 160, 160, 160, 320)
 _STRIDED, _DILATED, _TAPS = (2, 4, 7), (15, 16, 17), (3, 6, 13, 18)
+BAND_VALUES = 1 << 20
 
 _conv_relu6 = partial(Conv, batch_norm=True, activation="relu6")
 
@@ -21,8 +23,22 @@ class InvertedResidual(nn.Module):
         self.depthwise = _conv_relu6(hidden, hidden, 3, stride=stride, dilation=dilation, groups=hidden)
         self.project = Conv(hidden, outputs, batch_norm=True)
         self.residual = stride == 1 and inputs == outputs
+        self.hidden, self.stride, self.halo = hidden, stride, stride * dilation
 
     def forward(self, x: Tensor) -> Tensor:
+        """On a CPU a large map goes in bands of rows, so that its expansion never leaves the cache."""
+        bands = x[..., 0].numel() * self.hidden // BAND_VALUES
+        if not x.is_cpu or bands < 2:
+            return self.whole(x)
+        rows = self.stride * -(-x.shape[1] // (bands * self.stride))
+        outputs = []
+        for start in range(0, x.shape[1], rows):
+            above = min(start, self.halo)
+            band = self.whole(x[:, start - above : start + rows + self.halo])
+            outputs.append(band[:, above // self.stride : (above + rows) // self.stride])
+        return torch.cat(outputs, 1)
+
+    def whole(self, x: Tensor) -> Tensor:
         return self.project(self.depthwise(self.expand(x)), x if self.residual else None)
 
 

@@ -1,0 +1,41 @@
+# TORCH_INDEX names a wheel index for torch alone. On Linux without a GPU, this saves 3 GB:
+#   make demo TORCH_INDEX=https://download.pytorch.org/whl/cpu
+PYTHON ?= python3
+TORCH_INDEX ?=
+BIN := .venv/bin
+
+.PHONY: install demo test lint
+
+install: .venv/.product
+
+demo: .venv/.product
+	$(BIN)/python examples/make_clip.py out/example
+	$(BIN)/aot segment out/example/clip.mp4 out/example/mask.png -o out/demo
+
+test: .venv/.dev .venv-datumaro/.ready
+	$(BIN)/pytest -n 2 --dist loadfile $(TESTS)
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+.venv/.torch:
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install -q torch==2.13.0 $(if $(TORCH_INDEX),--index-url $(TORCH_INDEX))
+	touch $@
+
+.venv/.product: .venv/.torch pyproject.toml
+	$(BIN)/pip install -q -e ".[eval]"
+	touch $@
+
+.venv/.dev: .venv/.torch pyproject.toml
+	$(BIN)/pip install -q -e ".[dev]"
+	touch $@ .venv/.product
+
+# Datumaro, which reads our exports back, needs another OpenCV than the product's.
+.venv-datumaro/.ready: tests/exports/datumaro-requirements.txt
+	$(PYTHON) -m venv .venv-datumaro
+	.venv-datumaro/bin/pip install -q -r $<
+	touch $@
