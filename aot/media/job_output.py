@@ -9,7 +9,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from aot.errors import InputError
-from aot.media.result import _read_result_json
+from aot.media.result import mask_names
 from aot.media.video import Video
 
 MASKS, OVERLAY, RESULT = "masks", "overlay.mp4", "result.json"
@@ -24,10 +24,10 @@ def earlier_files(out: Path, video: Video) -> list[Path]:
     earlier = []
     if (out / RESULT).exists():
         try:
-            _, frames = _read_result_json(out / RESULT)
+            names = mask_names(out)
         except InputError as error:
             raise _in_the_way(out / RESULT) from error
-        earlier = [out / RESULT, out / OVERLAY, *(out / MASKS / f"{frame.name}.png" for frame in frames)]
+        earlier = [out / RESULT, out / OVERLAY, *(out / MASKS / f"{name}.png" for name in names)]
     elif (out / OVERLAY).exists():
         raise _in_the_way(out / OVERLAY)
     coming = {name.casefold() for name in video.frame_names}
