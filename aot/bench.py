@@ -46,7 +46,7 @@ class Timing:
 
 
 def seeded_model(name: str, device: str = "cpu", precision: str = "auto", *, plain: bool = False) -> Model:
-    """A model whose masks mean nothing, and whose speed is the real one's. `plain` folds and packs nothing."""
+    """A model with meaningless masks and the real one's speed. `plain` folds and packs nothing."""
     generator = torch.Generator().manual_seed(0)
     model, weights = checkpoints.skeleton(spec_of(name)), {}
     for key, tensor in model.state_dict().items():

@@ -34,7 +34,7 @@ def bank_bytes(layout: Layout, groups: int, capacity: int, dtype: torch.dtype) -
 
 def upload(array: np.ndarray, device: torch.device) -> Tensor:
     """To the device without waiting for it; on a CPU, without a copy."""
-    tensor = torch.from_numpy(np.require(array, requirements="CW"))
+    tensor = torch.from_numpy(np.require(array, requirements=["C", "W"]))
     return tensor if device.type == "cpu" else tensor.pin_memory().to(device, non_blocking=True)
 
 

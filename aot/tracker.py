@@ -168,7 +168,8 @@ class Tracker:
         info = snapshot.describe(file)
         if (info.model, info.precision) != (model.name, model.precision):
             raise InputError(
-                f"This snapshot is of {info.model} in {info.precision}, not {model.name} in {model.precision}."
+                f"This snapshot is of {info.model} in {info.precision}, "
+                f"not {model.name} in {model.precision}."
             )
         if info.weights_hash != model.weights_hash:
             raise InputError(f"This snapshot was made with other weights of {model.name}.")

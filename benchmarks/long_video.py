@@ -26,9 +26,8 @@ def main() -> None:
         times.append(time.perf_counter() - start)
         if count in (100, 1000):
             peaks.append(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024)
-            print(
-                f"after {count} frames: peak {peaks[-1]:.1f} MiB, {statistics.median(times[-50:]) * 1e3:.0f} ms a frame"
-            )
+            milliseconds = statistics.median(times[-50:]) * 1e3
+            print(f"after {count} frames: peak {peaks[-1]:.1f} MiB, {milliseconds:.0f} ms a frame")
     print(f"peak memory grew by {peaks[1] / peaks[0] - 1:.2%}")
 
 

@@ -36,9 +36,7 @@ def main() -> None:
         labels = None if index else np.asarray(Image.open(arguments.mask))
         first, second = (tracker.step(frame, labels).labels for tracker in trackers)
         shares.append((first == second).mean())
-    print(
-        f"{arguments.model} in {arguments.precision}: mean {np.mean(shares[1:]):.2%}, worst frame {min(shares):.2%}"
-    )
+    print(f"Pixels equal to fp32: mean {np.mean(shares[1:]):.2%}, worst frame {min(shares):.2%}")
 
 
 if __name__ == "__main__":

@@ -18,7 +18,7 @@ _OFFSETS = 15 * 15
 
 
 class Trace(NamedTuple):
-    """What a block knows of a frame before its mask: two maps, from which `Block.entry` makes key and value."""
+    """What a block knows of a frame before its mask: `Block.entry` makes key and value from these maps."""
 
     query: Tensor
     content: Tensor

@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 
@@ -23,7 +24,7 @@ State = dict[str, Tensor]
 def skeleton(spec: Spec) -> Model:
     """The network without weights: it cannot run until `fill` gives it some."""
     with torch.device("meta"):
-        families = {"AOT": Aot, "DeAOT": DeAot, "Pyramid AOT": PyramidAot}
+        families: dict[str, Callable[[Spec], Model]] = {"AOT": Aot, "DeAOT": DeAot, "Pyramid AOT": PyramidAot}
         model = families[spec.family](spec) if spec.family in families else Sam2()
     model.name = spec.name
     return model
@@ -53,7 +54,7 @@ def load_checkpoint(spec: Spec, path: Path) -> Model:
         if not weights[name].isfinite().all():
             raise ModelError(f"{path} is damaged: tensor {key} holds values that are not finite.")
         digest.update(key.encode())
-        digest.update(weights[name].numpy())
+        digest.update(weights[name].numpy().data)
     model = fill(skeleton(spec), weights)
     model.weights_hash = digest.hexdigest()
     return model
@@ -71,6 +72,7 @@ def identify(path: Path) -> Spec:
 def read_state(path: Path) -> State:
     if not path.is_file():
         raise ModelError(f"There is no checkpoint file at {path}.")
+    content: object
     try:
         if path.suffix == ".safetensors":
             content = safetensors.torch.load_file(path)

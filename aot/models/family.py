@@ -45,7 +45,7 @@ class IdentityBank(nn.Module):
 
 
 class SlotLogits(nn.Module):
-    """The last 1×1 convolution, over the slots in use alone: a map to `[groups, 1 + slots, height, width]`."""
+    """The last 1×1 convolution, over the slots in use: a map to `[groups, 1 + slots, height, width]`."""
 
     def __init__(self, inputs: int) -> None:
         super().__init__()

@@ -95,7 +95,7 @@ class Conv(nn.Module):
     def pack(self) -> None:
         """Lay folded weights out for oneDNN once, which it would otherwise do on every call."""
         if self.weight.is_cpu and self.weight.dtype == torch.float32 and torch.backends.mkldnn.is_available():
-            # Without an input's shape oneDNN packs for another kernel, and wide 1×1 layers take thrice the time.
+            # Without an input's shape oneDNN packs for another kernel, and wide 1×1 layers are 3× slower.
             typical = [1, self.weight.shape[1] * self.groups, 32, 56]
             self._packed = torch.ops.mkldnn._reorder_convolution_weight(
                 self.weight, self.padding, self.stride, self.dilation, self.groups, typical

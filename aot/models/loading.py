@@ -42,7 +42,8 @@ def load(
         spec = spec_of(store.resolve(name, where.type))
         if name == "auto" and spec.name == SAM:
             log.warning(
-                "Using %s. `aot models pull deaott` gets a faster model that tracks ten objects for the price of one.",
+                "Using %s. `aot models pull deaott` gets a faster model, "
+                "which tracks ten objects for the price of one.",
                 SAM,
             )
         if not download and not store.is_installed(spec.name):

@@ -9,7 +9,7 @@ from aot.records import Size
 
 
 class ColourModel(Model):
-    """An entry is each slot's mean colour. A pixel goes to the slot that any long-term entry shows nearest."""
+    """An entry is each slot's mean colour. A pixel goes to the nearest slot of any long-term entry."""
 
     def __init__(self, group_size=10, gap=None, merge="product", remembers_mask=True):
         super().__init__()

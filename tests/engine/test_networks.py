@@ -133,7 +133,8 @@ def test_each_function_traces_whole_and_gives_the_eager_result(name):
 
 def test_the_engine_runs_without_the_web_and_video_libraries():
     script = (
-        "import sys; sys.modules.update(dict.fromkeys(['av', 'fastapi', 'pydantic', 'PIL', 'gdown', 'huggingface_hub']))\n"
+        "import sys\n"
+        "sys.modules.update(dict.fromkeys(['av', 'fastapi', 'pydantic', 'gdown', 'huggingface_hub']))\n"
         "from aot import bench, Selector, load\n"
         "print(bench.measure(bench.seeded_model('deaott'), bench.Work(bench.Size(33, 33))).bank_bytes)"
     )

@@ -21,10 +21,10 @@ def bench(
     precision: PrecisionOption = "auto",
     size: Annotated[str, typer.Option(help="The source's WIDTHxHEIGHT.")] = "854x480",
     objects: Annotated[int, typer.Option(min=1, max=MAX_OBJECTS)] = 2,
-    entries: Annotated[list[int], typer.Option(min=1, help="Long-term entries; repeat for several runs.")] = [
-        1,
-        10,
-    ],  # noqa: B006
+    entries: Annotated[
+        list[int] | None,
+        typer.Option(min=1, help="Long-term entries; repeat for several runs.", show_default="1 and 10"),
+    ] = None,
     frames: Annotated[
         int | None, typer.Option(min=1, help="Steps to time.", show_default="4; 100 on CUDA")
     ] = None,
@@ -72,7 +72,7 @@ def bench(
     print(f"| {' | '.join(columns)} |\n|{'---|' * len(columns)}")
     for name in names:
         model = seeded_model(name, device, precision)
-        for count in entries:
+        for count in entries or (1, 10):
             work = Work(
                 Size(int(sides[2]), int(sides[1])),
                 objects,

@@ -28,7 +28,7 @@ def list_models() -> None:
 
 @models.command()
 def pull(name: Name) -> None:
-    """Download a model's official weights. AOT_MODEL_MIRROR names a base URL to use in place of Google Drive."""
+    """Download a model's official weights, from AOT_MODEL_MIRROR if that is set."""
     console.print(f"{name} is installed at {store.pull(name)}")
 
 
