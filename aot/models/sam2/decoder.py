@@ -42,7 +42,9 @@ class _Enlarge(nn.Module):
         self.bias = nn.Parameter(torch.empty(out))
 
     def forward(self, x: Tensor) -> Tensor:
-        return channels_last(nn.functional.conv_transpose2d(channels_first(x), self.weight, self.bias, stride=2))
+        return channels_last(
+            nn.functional.conv_transpose2d(channels_first(x), self.weight, self.bias, stride=2)
+        )
 
 
 class _Attention(Projections):

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from aot.models.layers import Conv, channels_first, channels_last
-from aot.models.sam2.parts import WIDTH, Foldable, attend, chained, fine_norm, gelu_, in_bands
+from aot.models.sam2.parts import WIDTH, Foldable, as_linear, attend, chained, fine_norm, gelu_, in_bands
 from aot.models.sam2.positions import patch_code
 
 _HEAD_WIDTH = 96
@@ -62,28 +62,46 @@ class _Block(Foldable):
         self.narrow = nn.Linear(4 * out, out)
 
     def fold(self) -> None:
-        """Make the key and value of a padding token zero, so that padding can follow the projection.
+        """Keys and values lose their biases, so that a window's padding is zeros after the projection too.
 
         A softmax ignores a bias common to all keys, and passes on one common to all values.
         """
+        query, key, value = self.qkv.weight.chunk(3)
         query_bias, _, value_bias = self.qkv.bias.chunk(3)
-        self.out.bias = nn.Parameter(self.out(value_bias), requires_grad=False)
-        self.qkv.bias = nn.Parameter(nn.functional.pad(query_bias, (0, 2 * len(query_bias))), requires_grad=False)
+        self.query = as_linear(query, query_bias)
+        self.out = as_linear(self.out.weight, self.out(value_bias))
+        self.key_value: nn.Module = as_linear(torch.cat((key, value)))
+        self.aim: nn.Module = nn.Identity()
+        del self.qkv
+        if key.shape[1] == _HEAD_WIDTH:
+            # Tokens no wider than a head can be their own keys and values, which saves most where they are
+            # most numerous: the key layer moves to the queries, and the value layer into the output's.
+            self.key_value = nn.Identity()
+            self.out = chained(as_linear(torch.block_diag(*value.split(_HEAD_WIDTH))), self.out)
+            aim = as_linear(torch.block_diag(*key.split(_HEAD_WIDTH)).T)
+            if self.shortcut is None:
+                self.query = chained(self.query, aim)
+            else:
+                self.aim = aim
 
     def forward(self, x: Tensor) -> Tensor:
-        x = in_bands(self._attend, x, self.qkv.out_features, step=self.window or x.shape[1])
+        x = in_bands(self._attend, x, 3 * self.out.in_features, step=self.window or x.shape[1])
         return in_bands(self._feed, x, self.widen.out_features)
 
     def _attend(self, x: Tensor) -> Tensor:
         normed = self.attention_norm(x)
-        qkv = self.qkv(normed)
-        width = self.out.in_features
+        query = self.query(normed)
         window = query_window = self.window or x.shape[1]
-        query = qkv[..., :width]
         if self.shortcut is not None:
-            x, query, query_window = _halve(self.shortcut(normed)), _halve(query), window // 2
-        key, value = _to_windows(qkv[..., width:], window).chunk(2, -1)
-        attended = attend(_to_windows(query, query_window), key, value, width // _HEAD_WIDTH)
+            x, query, query_window = _halve(self.shortcut(normed)), self.aim(_halve(query)), window // 2
+        query, source = _to_windows(query, query_window), _to_windows(self.key_value(normed), window)
+        if source.shape[2] == _HEAD_WIDTH:  # the heads share their keys, so each is just more queries
+            attended = attend(query.reshape(query.shape[0], -1, _HEAD_WIDTH), source, source, 1).reshape_as(
+                query
+            )
+        else:
+            key, value = source.chunk(2, -1)
+            attended = attend(query, key, value, query.shape[2] // _HEAD_WIDTH)
         return self.out(_from_windows(attended, query_window, x.shape[1], x.shape[2])).add_(x)
 
     def _feed(self, x: Tensor) -> Tensor:
@@ -124,4 +142,8 @@ class ImageEncoder(Foldable):
             x = block(x)
         fine, middle, coarse = stages
         deepest = nn.functional.interpolate(channels_first(self.from_deepest(x)), scale_factor=2)
-        return Pyramid(self.from_coarse(coarse).add_(channels_last(deepest)), self.from_middle(middle), self.from_fine(fine))
+        return Pyramid(
+            self.from_coarse(coarse).add_(channels_last(deepest)),
+            self.from_middle(middle),
+            self.from_fine(fine),
+        )

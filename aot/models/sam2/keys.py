@@ -61,7 +61,12 @@ _MEMORY = [
     *_within(r"memory_encoder\.shrink\.\d", {"norm": "layer_norm"}),
     *_within(
         r"memory_encoder\.mixers\.\d",
-        {"spread": "depthwise_conv", "norm": "layer_norm", "widen": "pointwise_conv1", "narrow": "pointwise_conv2"},
+        {
+            "spread": "depthwise_conv",
+            "norm": "layer_norm",
+            "widen": "pointwise_conv1",
+            "narrow": "pointwise_conv2",
+        },
     ),
     *_within(
         "memory_encoder",
@@ -101,7 +106,8 @@ _PROMPTS = _moved(
 
 _DECODER = [
     *_within(
-        r"(?:pointer|decoder\.(?:presence|quality|filters\.\d))", {"0": "proj_in", "1": "layers.0", "2": "proj_out"}
+        r"(?:pointer|decoder\.(?:presence|quality|filters\.\d))",
+        {"0": "proj_in", "1": "layers.0", "2": "proj_out"},
     ),
     *_within(
         r"decoder\.exchanges\.\d",

@@ -1,14 +1,24 @@
 """A frame's tokens, changed by what memory holds of each object."""
 
-from typing import NamedTuple
+from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
 
-from aot.models.base import Memory
-from aot.models.sam2.parts import MEMORY_WIDTH, WIDTH, Foldable, Perceptron, Projections, attend, chained, in_bands
+from aot.models.base import Memory, Tensors
+from aot.models.sam2.axial_recall import AxialRecall
+from aot.models.sam2.parts import (
+    MEMORY_WIDTH,
+    WIDTH,
+    Foldable,
+    Perceptron,
+    Projections,
+    attend,
+    chained,
+    in_bands,
+)
 from aot.models.sam2.positions import rotate_, rotations, sine_code, time_code
-from aot_kernels import bank_attention
+from aot.models.sam2.recall import Recall, Tokens
 
 MAP_FRAMES = 6
 """Past frames whose maps are remembered."""
@@ -19,19 +29,6 @@ OBJECTS_AT_ONCE = 8
 
 _FEED_WIDTH = 2048
 _POINTER_TOKENS = WIDTH // MEMORY_WIDTH
-
-
-class _Recollection(NamedTuple):
-    """Each object's memory as one row of tokens, the live ones first."""
-
-    values: Tensor
-    """`[objects, tokens, MEMORY_WIDTH]`."""
-    coded: Tensor
-    """The same with their place and age added: what keys are made from."""
-    turns: Tensor
-    """`[objects, tokens, WIDTH / 2, 2]`: the rotation of each key."""
-    lengths: Tensor
-    """`[objects]` int32."""
 
 
 class _Layer(Foldable):
@@ -57,13 +54,12 @@ class _Layer(Foldable):
         x = x + attend(query, key, self.own.value(normed), heads=1)
         return x, rotate_(self.recall.query(self.recall_norm(x)), turns)
 
-    def look_back(self, x: Tensor, query: Tensor, past: _Recollection) -> Tensor:
+    def look_back(self, x: Tensor, query: Tensor, recall: Callable[[Tensor, nn.Linear], Tensor]) -> Tensor:
         """The other half. `x` and `query` may be one for all objects."""
-        key = rotate_(self.recall.key(past.coded), past.turns)
-        query = query.expand(key.shape[0], -1, -1)
-        found = bank_attention(query[:, :, None], key[:, :, None], past.values[:, :, None], past.lengths)
-        x = self.recall.out(found[:, :, 0]).add_(x)
-        return in_bands(self.feed, self.feed_norm(x), _FEED_WIDTH).add_(x)
+        return in_bands(self._feed, self.recall.out(recall(query, self.recall.key)).add_(x), _FEED_WIDTH)
+
+    def _feed(self, x: Tensor) -> Tensor:
+        return self.feed(self.feed_norm(x)).add_(x)
 
 
 class MemoryAttention(nn.Module):
@@ -82,50 +78,46 @@ class MemoryAttention(nn.Module):
         x = coarse.flatten(1, 2).add(sine_code(side, WIDTH, coarse.device), alpha=0.1).to(coarse.dtype)
         first, *others = self.layers
         shared = first.look_around(x, turns)  # objects differ only once they have read their memory
+        way = AxialRecall if coarse.is_cpu and not torch.compiler.is_compiling() else Recall
         results = []
         for start in range(0, memory.long_lengths.shape[0], OBJECTS_AT_ONCE):
-            past = self._recollect(memory, slice(start, start + OBJECTS_AT_ONCE), side, coarse.dtype)
-            x = first.look_back(*shared, past)
+            recall = way(*self._tokens(memory, slice(start, start + OBJECTS_AT_ONCE), side, x.dtype), turns)
+            x = first.look_back(*shared, recall)
             for layer in others:
-                x = layer.look_back(*layer.look_around(x, turns), past)
+                x = layer.look_back(*layer.look_around(x, turns), recall)
             results.append(x)
         return self.norm(torch.cat(results))
 
-    def _recollect(self, memory: Memory, objects: slice, side: int, dtype: torch.dtype) -> _Recollection:
-        def joined(long: Tensor, short: Tensor) -> Tensor:
-            return torch.cat((long[objects], short[objects]), 1)
+    def _tokens(self, memory: Memory, objects: slice, side: int, dtype: torch.dtype) -> tuple[Tokens, Tokens]:
+        """The maps and the pointers of some objects."""
+        long_ages = memory.long_ages[objects]
+        long_maps, long_pointers = (bank[objects] for bank in memory.long)
+        short_maps, short_pointers = (bank[objects] for bank in memory.short)
+        short_map_ages, short_pointer_ages = (ages[objects] for ages in memory.short_ages)
 
-        def by_token(of_maps: Tensor, of_pointers: Tensor) -> Tensor:
-            """Something of each entry, `[objects, entries, …]`, repeated for each of its tokens."""
-            return torch.cat(
-                (of_maps.repeat_interleave(side * side, 1), of_pointers.repeat_interleave(_POINTER_TOKENS, 1)), 1
-            )
-
-        maps, pointers = (joined(*parts).to(dtype) for parts in zip(memory.long, memory.short, strict=True))
-        map_ages, pointer_ages = (joined(memory.long_ages, ages) for ages in memory.short_ages)
-        device, count = maps.device, maps.shape[0]
-
-        age_rows = joined(torch.full_like(memory.long_ages, MAP_FRAMES), (memory.short_ages[0] - 1).clamp(min=0))
-        map_codes = self.map_ages[:, 0][age_rows] + sine_code(side, MEMORY_WIDTH, device).to(dtype)
-        pointer_codes = self.pointer_ages(time_code(pointer_ages / POINTER_FRAMES).to(dtype))
+        reference_ages = (long_ages > 0) * (MAP_FRAMES + 1)
+        maps, map_ages = _oldest_first((long_maps, short_maps), (reference_ages, short_map_ages), dtype)
+        map_codes = self.map_ages[:, 0][map_ages - 1] + sine_code(side, MEMORY_WIDTH, maps.device).to(dtype)
+        pointers, pointer_ages = _oldest_first(
+            (long_pointers, short_pointers), (long_ages, short_pointer_ages), dtype
+        )
         pointers = pointers.unflatten(2, (_POINTER_TOKENS, MEMORY_WIDTH))
-        values = torch.cat((maps.flatten(1, 2), pointers.flatten(1, 2)), 1)
-        coded = torch.cat(((maps + map_codes).flatten(1, 2), (pointers + pointer_codes[:, :, None]).flatten(1, 2)), 1)
-
-        # Sorting gives every shape in advance, as a graph needs, wherever the empty places are.
-        live = by_token(map_ages > 0, pointer_ages > 0)
-        order = live.to(torch.uint8).argsort(dim=1, descending=True, stable=True)
-        # A pointer has no place in the picture; the first token's rotation is by no angle.
-        places = torch.where(order < maps.shape[1] * side * side, order % (side * side), 0)
-        rows = order + torch.arange(count, device=device)[:, None] * order.shape[1]
-        return _Recollection(
-            _take(values.flatten(0, 1), rows),
-            _take(coded.flatten(0, 1), rows),
-            _take(rotations(side, device), places),
-            live.sum(1, dtype=torch.int32),
+        pointer_codes = self.pointer_ages(time_code(pointer_ages / POINTER_FRAMES).to(dtype))
+        return (
+            _as_tokens(maps, map_codes, map_ages),
+            _as_tokens(pointers, pointer_codes[:, :, None], pointer_ages),
         )
 
 
-def _take(table: Tensor, rows: Tensor) -> Tensor:
-    """`table[rows]`, which copies whole rows at a time this way."""
-    return table.index_select(0, rows.flatten()).unflatten(0, rows.shape)
+def _as_tokens(entries: Tensor, codes: Tensor, ages: Tensor) -> Tokens:
+    """`entries` is `[objects, entries, tokens, MEMORY_WIDTH]`."""
+    return Tokens(
+        entries.flatten(1, 2), (entries + codes).flatten(1, 2), (ages > 0).sum(1) * entries.shape[2]
+    )
+
+
+def _oldest_first(banks: Tensors, ages: Tensors, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
+    """The entries of several banks as one, and their ages. Empty places, of age 0, come last."""
+    joined_ages, order = torch.cat(ages, 1).sort(dim=1, descending=True, stable=True)
+    objects = torch.arange(order.shape[0], device=order.device)[:, None]
+    return torch.cat(banks, 1)[objects, order].to(dtype), joined_ages

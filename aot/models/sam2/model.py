@@ -22,6 +22,10 @@ _LEAST_SIDE = 128
 _ABSENT_LOGIT = -1024.0
 _IMAGENET_MEAN, _IMAGENET_DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
+_FIXED_SCRATCH = 32 * 2**20
+# Bytes for each token of the frame, in fp32. Attention's is for an object with up to ten references.
+_ENCODER_SCRATCH, _ATTENTION_SCRATCH, _OBJECT_SCRATCH = 48 * 2**10, 64 * 2**10, 20 * 2**10
+
 
 class Sam2(Model):
     """Each object is a group. Its entries are a map of the frame with its mask, and a pointer to it."""
@@ -66,25 +70,25 @@ class Sam2(Model):
         return Layout(long=shapes, short=shapes, short_frames=(MAP_FRAMES, POINTER_FRAMES))
 
     def scratch_bytes(self, size: Size, groups: int) -> int:
-        return 0
+        attending = min(groups, OBJECTS_AT_ONCE)
+        a_token = _ENCODER_SCRATCH + attending * _ATTENTION_SCRATCH + groups * _OBJECT_SCRATCH
+        return _FIXED_SCRATCH + a_token * size.height * size.width // STRIDE**2
 
     def resize_frame(self, frame: Tensor, size: Size) -> Tensor:
         image = interpolate(frame[None].permute(0, 3, 1, 2).float(), size, mode="bilinear")
         return image.sub_(self.mean).div_(self.deviation).to(self.dtype)
 
     def resize_mask(self, mask: Tensor, size: Size) -> Tensor:
-        """A pixel goes to the object that covers over half of it; a smaller object keeps its best pixel."""
-        resized = mask.new_zeros(size)
-        peaks = {}
+        """A pixel goes to the object that covers over half of it, and the smallest object keeps a pixel."""
+        covered, best_pixels = mask.new_zeros(size).flatten(), mask.new_zeros(size).flatten()
         for number in mask.flatten().bincount()[1:].nonzero().flatten().add(1).tolist():
             shape = (mask == number).float()[None, None]
-            coverage = interpolate(shape, size, mode="bilinear", antialias=True)[0, 0]
-            resized.masked_fill_(coverage > 0.5, number)
-            if coverage.max() <= 0.5:
-                peaks[number] = coverage.argmax()
-        for number, peak in peaks.items():
-            resized.view(-1)[peak] = number
-        return resized
+            coverage = interpolate(shape, size, mode="bilinear", antialias=True).flatten()
+            covered.masked_fill_(coverage > 0.5, number)
+            most, pixel = coverage.masked_fill_(best_pixels > 0, 0).max(0)
+            if most > 0:
+                best_pixels[pixel] = number
+        return torch.where(best_pixels > 0, best_pixels, covered).view(size)
 
     def encode(self, images: Tensor) -> Tensors:
         return tuple(self.encoder(images))

@@ -16,7 +16,7 @@ MEMORY_WIDTH = 64
 STRIDE = 16
 """Pixels along a token's side."""
 
-_BAND_VALUES = 2**20
+_BAND_VALUES = 2**21
 
 
 def gelu_(x: Tensor) -> Tensor:
@@ -41,19 +41,20 @@ def fine_norm(channels: int) -> nn.LayerNorm:
     return nn.LayerNorm(channels, eps=1e-6)
 
 
-def as_linear(weight: Tensor, bias: Tensor) -> nn.Linear:
-    layer = nn.Linear(weight.shape[1], weight.shape[0], device="meta")
-    layer.weight = nn.Parameter(weight, requires_grad=False)
-    layer.bias = nn.Parameter(bias, requires_grad=False)
-    return layer
+def as_linear(weight: Tensor, bias: Tensor | None = None) -> nn.Linear:
+    layer = nn.Linear(weight.shape[1], weight.shape[0], bias=bias is not None, device="meta")
+    values = {"weight": weight} if bias is None else {"weight": weight, "bias": bias}
+    layer.load_state_dict({name: value.float().contiguous() for name, value in values.items()}, assign=True)
+    return layer.requires_grad_(False)
 
 
 def chained(first: nn.Linear | Conv, second: nn.Linear | Conv) -> nn.Linear:
     """One linear layer that does what two pointwise layers do in turn."""
-    assert first.bias is not None and second.bias is not None
     outer = second.weight.flatten(1).double()
-    weight = outer @ first.weight.flatten(1).double()
-    return as_linear(weight.float(), (outer @ first.bias.double() + second.bias).float())
+    bias = outer.new_zeros(len(outer)) if first.bias is None else outer @ first.bias.double()
+    return as_linear(
+        outer @ first.weight.flatten(1).double(), bias if second.bias is None else bias + second.bias
+    )
 
 
 class Foldable(nn.Module, ABC):

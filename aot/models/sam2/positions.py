@@ -65,14 +65,15 @@ def rotations(side: int, device: torch.device) -> Tensor:
 
 
 def rotate_(x: Tensor, turns: Tensor) -> Tensor:
-    """Turn the channel pairs of `[…, tokens, WIDTH]` by `rotations`. May overwrite `x`."""
-    pairs = x.float().unflatten(-1, (-1, 2))
-    if torch.compiler.is_compiling():  # compilers fuse real arithmetic, and have no code for complex
-        (real, imaginary), (cos, sin) = pairs.unbind(-1), turns.unbind(-1)
-        pairs = torch.stack((real * cos - imaginary * sin, real * sin + imaginary * cos), -1)
-    else:
+    """Turn the channel pairs of `[…, tokens, WIDTH]` by `rotations`, in place."""
+    pairs = x.unflatten(-1, (-1, 2))
+    if x.dtype == torch.float32 and not torch.compiler.is_compiling():
         torch.view_as_complex(pairs).mul_(torch.view_as_complex(turns))
-    return pairs.flatten(-2).to(x.dtype)
+    else:  # halves have no complex type to rely on, and compilers no code for complex numbers
+        (real, imaginary), (cos, sin) = pairs.unbind(-1), turns.unbind(-1)
+        turned = (real * cos).addcmul_(imaginary, sin, value=-1), (real * sin).addcmul_(imaginary, cos)
+        pairs.copy_(torch.stack(turned, -1))
+    return x
 
 
 def time_code(times: Tensor) -> Tensor:
