@@ -1,0 +1,78 @@
+"""The ASGI application: the routes and the page, behind the guard."""
+
+from pathlib import Path
+from typing import Any
+
+from fastapi import FastAPI
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+from starlette.middleware.cors import CORSMiddleware
+from starlette.requests import Request
+from starlette.responses import FileResponse, Response
+from starlette.staticfiles import StaticFiles
+
+from aot_app.api import about, jobs, labels, problems, results, sessions
+from aot_app.api.guard import Guard
+from aot_app.service import Service
+
+_WEB = Path(__file__).parents[1] / "web"
+_PAGE_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'self'; img-src 'self' blob: data:; media-src 'self' blob:; object-src 'none'; "
+        "base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+    ),
+    "Referrer-Policy": "no-referrer",
+    "Cache-Control": "no-cache",
+}
+
+
+class _PageFiles(StaticFiles):
+    def file_response(self, *args: Any, **kwargs: Any) -> Response:
+        response = super().file_response(*args, **kwargs)
+        response.headers.update(_PAGE_HEADERS)
+        return response
+
+
+def create_app(service: Service) -> FastAPI:
+    error = {
+        "description": "A problem",
+        "content": {problems.MEDIA_TYPE: {"schema": problems.Problem.model_json_schema()}},
+    }
+    app = FastAPI(
+        title="aot-runtime",
+        summary="Video object segmentation: a video and a mask in, every frame's mask out.",
+        version=about.VERSION,
+        responses={"4XX": error, "5XX": error},
+        generate_unique_id_function=lambda route: route.name,
+        redoc_url=None,
+        redirect_slashes=False,
+        exception_handlers=dict.fromkeys([HTTPException, RequestValidationError], _leave_to_guard),
+    )
+    app.state.service = service
+    for module in (jobs, results, labels, sessions, about):
+        app.include_router(module.router)
+    if service.settings.owners:
+        document = app.openapi()
+        document["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+        document["security"] = [{"key": []}]
+
+    @app.get("/", include_in_schema=False)
+    async def page() -> FileResponse:
+        return FileResponse(_WEB / "index.html", headers=_PAGE_HEADERS)
+
+    app.mount("/static", _PageFiles(directory=_WEB, check_dir=False))
+    app.add_middleware(Guard, service=service)
+    if origins := service.settings.origins:
+        app.add_middleware(
+            CORSMiddleware,
+            allow_origins=origins,
+            allow_credentials=True,
+            allow_methods=["*"],
+            allow_headers=["*"],
+            expose_headers=["Location", "Retry-After", "Content-Disposition"],
+        )
+    return app
+
+
+async def _leave_to_guard(request: Request, error: Exception) -> Response:
+    raise error

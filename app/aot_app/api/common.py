@@ -1,0 +1,65 @@
+"""What the routes depend on. A job or session is only ever found through its owner."""
+
+from collections.abc import Sequence
+from typing import Annotated, Any
+
+from fastapi import Depends, Path, Query
+from pydantic import BaseModel, Field
+from starlette.requests import HTTPConnection
+
+from aot.records import MAX_OBJECT_ID
+from aot_app.api.schemas import LAST_FRAME
+from aot_app.records import Job, Owned
+from aot_app.service import Service
+from aot_app.sessions.session import Session
+
+
+async def _service(connection: HTTPConnection) -> Service:
+    return connection.app.state.service
+
+
+async def _owner(connection: HTTPConnection) -> str:
+    return connection.scope["owner"]
+
+
+TheService = Annotated[Service, Depends(_service)]
+Owner = Annotated[str, Depends(_owner)]
+
+
+async def _job(service: TheService, owner: Owner, job_id: str) -> Job:
+    return await service.jobs.get(owner, job_id)
+
+
+async def _session(service: TheService, owner: Owner, session_id: str) -> Session:
+    return service.sessions.get(owner, session_id)
+
+
+OwnJob = Annotated[Job, Depends(_job)]
+OwnSession = Annotated[Session, Depends(_session)]
+FrameInPath = Annotated[int, Path(ge=0, le=LAST_FRAME)]
+ObjectInPath = Annotated[int, Path(ge=1, le=MAX_OBJECT_ID)]
+
+_NEWEST = 2**63 - 1
+
+
+class Page(BaseModel):
+    limit: int = Field(50, ge=1, le=500)
+    after: int | None = Field(None, ge=0, le=_NEWEST, description="The `next` of the page before.")
+
+    @property
+    def before_ns(self) -> int:
+        return _NEWEST if self.after is None else self.after
+
+    def cursor(self, found: Sequence[Owned]) -> str | None:
+        """`found` has one more than the page if there is a next one."""
+        return str(found[self.limit - 1].created_ns) if len(found) > self.limit else None
+
+
+Paging = Annotated[Page, Query()]
+
+_BYTES = {"schema": {"type": "string", "format": "binary"}}
+RAW_BODY = {"requestBody": {"required": True, "content": {"application/octet-stream": _BYTES}}}
+
+
+def gives(*media_types: str) -> dict[int | str, dict[str, Any]]:
+    return {200: {"content": dict.fromkeys(media_types, _BYTES)}}

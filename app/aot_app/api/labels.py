@@ -1,0 +1,81 @@
+"""What the user says of a job's frames and objects."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request
+
+from aot.records import MAX_OBJECT_ID
+from aot_app import lanes
+from aot_app.api import schemas
+from aot_app.api.common import RAW_BODY, FrameInPath, ObjectInPath, OwnJob, TheService
+from aot_app.jobs import labels
+from aot_app.records import MaskKind
+
+router = APIRouter(prefix="/v1/jobs/{job_id}", tags=["labels"])
+
+OneObject = Annotated[
+    int | None, Query(alias="object", ge=1, le=MAX_OBJECT_ID, description="Only this object.")
+]
+
+
+@router.get("/labels")
+async def list_labels(service: TheService, job: OwnJob) -> schemas.LabelList:
+    prompts = await service.store.prompts(job.id)
+    return schemas.LabelList(labels=[schemas.Labels.of(frame, prompt) for frame, prompt in prompts.items()])
+
+
+@router.get("/labels/{frame}")
+async def get_labels(service: TheService, job: OwnJob, frame: FrameInPath) -> schemas.Labels:
+    return schemas.Labels.of(frame, labels.at(await service.store.prompts(job.id), frame))
+
+
+@router.put("/labels/{frame}", openapi_extra=RAW_BODY)
+async def put_labels(
+    service: TheService,
+    job: OwnJob,
+    frame: FrameInPath,
+    request: Request,
+    mask_kind: MaskKind = "auto",
+    object_id: OneObject = None,
+) -> schemas.Labels:
+    """The body is a mask file. It replaces the frame's shapes, or with `object`, that object's alone."""
+    prompt, notices = await service.jobs.put_mask(job.id, frame, await request.body(), mask_kind, object_id)
+    return schemas.Labels.of(frame, prompt).model_copy(update={"notices": notices})
+
+
+@router.delete("/labels/{frame}", status_code=204)
+async def delete_labels(
+    service: TheService, job: OwnJob, frame: FrameInPath, object_id: OneObject = None
+) -> None:
+    await service.jobs.clear_frame(job.id, frame, object_id)
+
+
+@router.patch("/objects/{object_id}")
+async def change_object(
+    service: TheService, job: OwnJob, object_id: ObjectInPath, change: schemas.ObjectChange
+) -> schemas.Job:
+    changes = change.model_dump(include=change.model_fields_set)
+    return schemas.Job.of(await service.jobs.change_object(job.id, object_id, changes), service.settings)
+
+
+@router.delete("/objects/{object_id}", status_code=204)
+async def delete_object(
+    service: TheService,
+    job: OwnJob,
+    object_id: ObjectInPath,
+    start: Annotated[int, Query(ge=0, le=schemas.LAST_FRAME)] = 0,
+) -> None:
+    """Removes the object from frame `start` on."""
+    await service.jobs.remove_object(job.id, object_id, start)
+
+
+@router.post("/frames/{frame}/select")
+async def select(
+    service: TheService, job: OwnJob, frame: FrameInPath, selection: schemas.Selection
+) -> schemas.Selected:
+    """Clicks or a box to a mask. Nothing is stored."""
+    service.clicks.require()
+    await service.jobs.require_frame(job, frame)
+    image = await lanes.media(lambda: service.jobs.files.video(job.id).frame(frame).image)
+    counts, area = await service.clicks.select(image, selection.clicks)
+    return schemas.Selected(area=area, rle=schemas.Rle(size=job.size, counts=counts))

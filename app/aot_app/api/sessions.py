@@ -1,0 +1,75 @@
+"""Live sessions and their snapshots."""
+
+from fastapi import APIRouter, Request, Response, WebSocket
+
+from aot_app import lanes
+from aot_app.api import schemas
+from aot_app.api.common import RAW_BODY, Owner, OwnSession, Paging, TheService, gives
+from aot_app.api.stream import Stream
+from aot_app.errors import ConflictError
+from aot_app.folder import erase
+from aot_app.records import new_id
+
+router = APIRouter(prefix="/v1/sessions", tags=["sessions"])
+
+
+@router.post("", status_code=201)
+async def create_session(
+    service: TheService, owner: Owner, response: Response, body: schemas.NewSession | None = None
+) -> schemas.Session:
+    """Frames then go over the WebSocket at `/v1/sessions/{session_id}/stream`."""
+    body = body or schemas.NewSession()
+    session = await service.sessions.create(
+        owner, await service.pool.recipe(body.model, body.options), body.policy
+    )
+    response.headers["Location"] = f"/v1/sessions/{session.record.id}"
+    return schemas.Session.of(session, service.settings)
+
+
+@router.get("")
+async def list_sessions(service: TheService, owner: Owner, page: Paging) -> schemas.SessionList:
+    """Newest first."""
+    found = service.sessions.of(owner, page.before_ns, page.limit + 1)
+    sessions = [schemas.Session.of(session, service.settings) for session in found[: page.limit]]
+    return schemas.SessionList(sessions=sessions, next=page.cursor([session.record for session in found]))
+
+
+@router.get("/{session_id}")
+async def get_session(service: TheService, session: OwnSession) -> schemas.Session:
+    return schemas.Session.of(session, service.settings)
+
+
+@router.delete("/{session_id}", status_code=204)
+async def delete_session(service: TheService, session: OwnSession) -> None:
+    await service.sessions.delete(session)
+
+
+@router.get("/{session_id}/snapshot", response_class=Response, responses=gives("application/octet-stream"))
+async def get_snapshot(session: OwnSession) -> Response:
+    """The file that `Tracker.save` writes."""
+    if session.record.tracker.size is None:
+        raise ConflictError("The session has had no frame yet, so there is nothing to save.")
+    headers = {
+        "Content-Disposition": 'attachment; filename="session.safetensors"',
+        "Cache-Control": "no-store",
+    }
+    return Response(await session.snapshot(), headers=headers, media_type="application/octet-stream")
+
+
+@router.put("/{session_id}/snapshot", openapi_extra=RAW_BODY)
+async def put_snapshot(service: TheService, session: OwnSession, request: Request) -> schemas.Session:
+    """The session takes the snapshot's model, options and state."""
+    upload = service.folder.uploads / new_id()
+    try:
+        with await lanes.disk(lambda: upload.open("wb")) as file:
+            async for chunk in request.stream():
+                await lanes.disk(file.write, chunk)
+        await service.sessions.restore(session, upload)
+    finally:
+        await lanes.disk(erase, upload)
+    return schemas.Session.of(session, service.settings)
+
+
+@router.websocket("/{session_id}/stream")
+async def stream(service: TheService, session: OwnSession, socket: WebSocket) -> None:
+    await Stream(service, session, socket).serve()

@@ -1,0 +1,170 @@
+"""A session's WebSocket: one task reads messages into a bounded inbox, and another answers them in order."""
+
+import asyncio
+import json
+from collections import deque
+from contextlib import suppress
+from typing import Annotated, Any, Literal
+
+from fastapi import WebSocket, WebSocketDisconnect
+from pydantic import Base64Bytes, BaseModel, ConfigDict, Field, TypeAdapter
+
+from aot_app import lanes
+from aot_app.api.problems import status_and_detail
+from aot_app.api.schemas import ObjectId, Selection
+from aot_app.records import MaskKind
+from aot_app.service import Service
+from aot_app.sessions.session import Session
+from aot_app.workers.messages import AbsentMark, ClickMark, MaskMark
+
+UNUSABLE, TRY_LATER, TAKEN_OVER = 1011, 1013, 4409
+
+_INBOX_MESSAGES = {"every": 4, "latest": 1024}
+"""`latest` must see all that has been sent to know what is stale."""
+
+_FAREWELL_SECONDS = 5
+
+
+class MaskMessage(BaseModel):
+    type: Literal["mask"]
+    png: Base64Bytes
+    mask_kind: MaskKind = "auto"
+    id: ObjectId | None = None
+
+
+class SelectMessage(Selection):
+    model_config = ConfigDict(extra="ignore")
+    type: Literal["select"]
+    id: ObjectId
+
+
+class ObjectMessage(BaseModel):
+    type: Literal["absent", "remove"]
+    id: ObjectId
+
+
+TextMessage = MaskMessage | SelectMessage | ObjectMessage
+_TEXT: TypeAdapter[TextMessage] = TypeAdapter(Annotated[TextMessage, Field(discriminator="type")])
+
+
+class Inbox:
+    """While it is full the socket is not read, which holds the sender back."""
+
+    def __init__(self, max_messages: int, max_bytes: int) -> None:
+        self._max_messages, self._max_bytes = max_messages, max_bytes
+        self._messages: deque[bytes | str] = deque()
+        self._changed = asyncio.Condition()
+
+    @property
+    def has_frame(self) -> bool:
+        return any(isinstance(message, bytes) for message in self._messages)
+
+    async def put(self, message: bytes | str) -> None:
+        async with self._changed:
+            self._messages.append(message)
+            self._changed.notify()
+            await self._changed.wait_for(
+                lambda: (
+                    len(self._messages) < self._max_messages
+                    and sum(map(len, self._messages)) < self._max_bytes
+                )
+            )
+
+    async def get(self) -> bytes | str:
+        async with self._changed:
+            await self._changed.wait_for(lambda: self._messages)
+            self._changed.notify()
+            return self._messages.popleft()
+
+
+class Stream:
+    def __init__(self, service: Service, session: Session, socket: WebSocket) -> None:
+        self._service, self._session, self._socket = service, session, socket
+        self._inbox = Inbox(_INBOX_MESSAGES[session.record.policy], service.settings.max_message_bytes)
+        self._tasks: list[asyncio.Task[None]] = []
+        self._farewell: tuple[int, str] | None = None
+
+    async def serve(self) -> None:
+        session = self._session
+        await self._socket.accept()
+        if session.socket:
+            session.socket.hang_up(TAKEN_OVER, "Another socket took over.")
+        session.socket = self
+        self._tasks = [asyncio.create_task(self._read()), asyncio.create_task(self._answer())]
+        try:
+            await asyncio.wait(self._tasks, return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            if session.socket is self:
+                session.socket = None
+            for task in self._tasks:
+                task.cancel()
+        outcomes = await asyncio.gather(*self._tasks, return_exceptions=True)
+        self._tasks.clear()
+        if self._farewell:
+            with suppress(TimeoutError, WebSocketDisconnect, RuntimeError):
+                code, reason = self._farewell
+                await asyncio.wait_for(self._socket.close(code, reason[:100]), _FAREWELL_SECONDS)
+        for outcome in outcomes:
+            if isinstance(outcome, Exception) and not isinstance(outcome, WebSocketDisconnect):
+                raise outcome
+
+    def hang_up(self, code: int, reason: str) -> None:
+        self._farewell = self._farewell or (code, reason)
+        for task in self._tasks:
+            task.cancel()
+
+    async def _read(self) -> None:
+        while (message := await self._socket.receive())["type"] == "websocket.receive":
+            await self._inbox.put(message["text"] if message.get("bytes") is None else message["bytes"])
+
+    async def _answer(self) -> None:
+        try:
+            next_frame = await self._session.wake()
+        except Exception as error:
+            answer = _error(None, error)
+            await self._send(answer)
+            return self.hang_up(
+                TRY_LATER if answer["status"] == 503 else UNUSABLE, "The session cannot be loaded."
+            )
+        await self._send({"type": "ready", "next_frame": next_frame})
+        while True:
+            message = await self._inbox.get()
+            if isinstance(message, bytes):
+                await self._send(await self._on_frame(message))
+                continue
+            try:
+                await self._on_text(await lanes.media(_TEXT.validate_json, message))
+            except Exception as error:
+                await self._send(_error(None, error))
+
+    async def _on_frame(self, data: bytes) -> dict[str, Any]:
+        session = self._session
+        number = session.record.next_frame
+        if session.record.policy == "latest" and self._inbox.has_frame and not session.marks:
+            session.drop()
+            return {"type": "dropped", "frame": number}
+        try:
+            stepped = await session.step(data)
+        except Exception as error:
+            return _error(number, error)
+        objects = stepped.frame.to_json()["objects"]
+        return {"type": "result", "frame": number, "objects": objects, "notices": stepped.notices}
+
+    async def _on_text(self, message: TextMessage) -> None:
+        if isinstance(message, MaskMessage):
+            await self._session.mark(MaskMark(message.png, message.mask_kind, message.id))
+        elif isinstance(message, SelectMessage):
+            self._service.clicks.require()
+            await self._session.mark(ClickMark(message.id, message.clicks))
+        elif message.type == "absent":
+            await self._session.mark(AbsentMark(message.id))
+        else:
+            await self._session.remove(message.id)
+
+    async def _send(self, message: dict[str, Any]) -> None:
+        await self._socket.send_text(json.dumps(message))
+
+
+def _error(frame: int | None, error: Exception) -> dict[str, Any]:
+    status, detail = status_and_detail(error)
+    return {"type": "error", "frame": frame, "status": status, "detail": detail}

@@ -1,0 +1,31 @@
+"""`aot serve`."""
+
+import dataclasses
+import inspect
+from typing import Annotated, Any
+
+import typer
+
+from aot_app.settings import Settings
+
+
+def serve(**values: Any) -> None:
+    """Serve the HTTP API, the WebSocket and the page."""
+    settings = Settings(**values)
+
+    from aot_app.server import run
+
+    run(settings)
+
+
+_OPTIONS = [
+    inspect.Parameter(
+        field.name,
+        inspect.Parameter.KEYWORD_ONLY,
+        default=field.default,
+        annotation=Annotated[field.type, typer.Option(envvar=f"AOT_{field.name.upper()}", **field.metadata)],
+    )
+    for field in dataclasses.fields(Settings)
+]
+serve.__signature__ = inspect.Signature(_OPTIONS)  # type: ignore[attr-defined]
+serve.__annotations__ = {option.name: option.annotation for option in _OPTIONS}

@@ -1,0 +1,48 @@
+"""The model that turns clicks into masks, which the service can do without."""
+
+from typing import Literal
+
+import structlog
+
+from aot.errors import CapacityError
+from aot.models.catalog import SAM
+from aot.records import Image
+from aot_app.errors import ConflictError, WorkerLostError, explain
+from aot_app.workers.messages import Clicks
+from aot_app.workers.pool import Pool
+
+log = structlog.get_logger()
+
+
+class ClickModel:
+    def __init__(self, pool: Pool, enabled: bool) -> None:
+        self._pool = pool
+        self.status: Literal["loading", "ready", "unavailable"] = "loading" if enabled else "unavailable"
+        self.reason = None if enabled else "The server was started with clicks turned off."
+
+    async def start(self) -> None:
+        if self.status != "loading":
+            return
+        try:
+            link = await self._pool.first(patience=None)
+            await self._pool.models.fetch(SAM)
+            await self._pool.load(link, SAM)
+        except WorkerLostError:  # whichever worker gets the first click will load it
+            pass
+        except Exception as error:
+            self.status, self.reason = "unavailable", explain(error)[1]
+            log.warning("clicks are unavailable", reason=self.reason)
+            return
+        self.status = "ready"
+
+    def require(self) -> None:
+        if self.status == "loading":
+            raise CapacityError("The click model is still loading. Try again soon.")
+        if self.status == "unavailable":
+            raise ConflictError(f"Clicks are unavailable, so give a mask. {self.reason}")
+
+    async def select(self, image: Image, clicks: Clicks) -> tuple[str, int]:
+        """Always on the same worker, which keeps the last few frames embedded."""
+        link = await self._pool.first()
+        await self._pool.load(link, SAM)
+        return await self._pool.with_room(lambda: link.worker.select(image, clicks))

@@ -1,0 +1,1 @@
+"""Uploaded videos, their labels, and the runs that make their masks."""

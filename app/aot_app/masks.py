@@ -1,0 +1,72 @@
+"""What a user says of one frame, built up a mask or an object at a time. Shared by jobs and sessions."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from aot.errors import LimitError
+from aot.media import rle
+from aot.media.masks import Legend, MaskReader
+from aot.media.prompts import Prompt
+from aot.records import Size
+from aot_app.records import MaskKind
+
+
+@dataclass
+class MaskFiles:
+    """Reads the masks of one video, each by its own kind, and gathers what they say besides shapes."""
+
+    size: Size | None
+    legend: Legend
+    max_pixels: int
+    stored_size: Size | None = None
+    notices: list[str] = field(default_factory=list)
+
+    def read(self, data: bytes, kind: MaskKind, object_id: int | None = None) -> dict[int, str]:
+        """RLE counts by id. With `object_id`, all that the file marks is that object."""
+        reader = MaskReader(
+            self.size,
+            kind=kind if object_id is None else "binary",
+            legend=self.legend,
+            max_pixels=self.max_pixels,
+            stored_size=self.stored_size,
+        )
+        mask = reader.read(data)
+        self.notices += mask.notices
+        shapes = Prompt.from_labels(mask.labels).masks
+        if object_id is None:
+            self.legend = reader.legend
+            return shapes
+        self.legend.used.add(object_id)
+        return {object_id: shapes[1]}
+
+
+def with_shapes(prompt: Prompt, shapes: Mapping[int, str]) -> Prompt:
+    """Other objects keep what the new shapes do not cover."""
+    prompt = without(prompt, shapes)
+    if not prompt.masks:
+        return replace(prompt, masks=dict(shapes))
+    labels = rle.paint({**prompt.masks, **shapes}, prompt.size)
+    return replace(prompt, masks=rle.encode(labels, np.unique(labels[labels > 0]).tolist()))
+
+
+def with_absence(prompt: Prompt, object_id: int) -> Prompt:
+    prompt = without(prompt, [object_id])
+    return replace(prompt, absent=tuple(sorted((*prompt.absent, object_id))))
+
+
+def without(prompt: Prompt, object_ids: Collection[int]) -> Prompt:
+    return Prompt(
+        prompt.size,
+        {key: counts for key, counts in prompt.masks.items() if key not in object_ids},
+        tuple(key for key in prompt.absent if key not in object_ids),
+        tuple(key for key in prompt.remove if key not in object_ids),
+    )
+
+
+def check_object_count(object_ids: Collection[int], limit: int) -> None:
+    if len(object_ids) > limit:
+        raise LimitError(
+            f"That makes {len(object_ids)} objects at once, past the limit of {limit}. Remove some."
+        )

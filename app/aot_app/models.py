@@ -1,0 +1,64 @@
+"""Which models the service offers. Only start-up downloads one."""
+
+import asyncio
+from pathlib import Path
+
+import structlog
+
+from aot.errors import ModelError
+from aot.models import store
+from aot.models.catalog import CATALOG, SAM
+from aot_app import lanes
+from aot_app.settings import Settings
+
+log = structlog.get_logger()
+
+
+class Models:
+    def __init__(self, settings: Settings) -> None:
+        self._default = settings.model
+        self._checkpoint = settings.checkpoint and settings.checkpoint.expanduser()
+        self._device_type = "cpu"
+        self._preparing = asyncio.Lock()
+
+    async def prepare(self, device_type: str) -> str:
+        """Fetches the default model, and gives its name."""
+        async with self._preparing:
+            self._device_type = device_type
+            if self._checkpoint and self._default == "auto":
+                self._default = await lanes.disk(_identify, self._checkpoint)
+            name = await self.resolve(None)
+            if not self._checkpoint:
+                await lanes.disk(store.pull, name)
+            if (self._default, name) == ("auto", SAM):
+                log.info(f"Using {SAM}. `aot models pull deaott` gets a faster model.")
+            return name
+
+    async def resolve(self, name: str | None) -> str:
+        return await lanes.disk(
+            store.resolve, self._default if name in (None, "auto") else name, self._device_type
+        )
+
+    async def weights(self, name: str) -> Path:
+        if path := await lanes.disk(self._path, name):
+            return path
+        raise ModelError(f"{name} is not installed. On the server, run `aot models pull {name}`.")
+
+    async def installed(self) -> set[str]:
+        return await lanes.disk(lambda: set(filter(self._path, CATALOG)))
+
+    async def fetch(self, name: str) -> None:
+        await lanes.disk(lambda: self._path(name) or store.pull(name))
+
+    def _path(self, name: str) -> Path | None:
+        if self._checkpoint and name == self._default:
+            if not self._checkpoint.is_file():
+                raise ModelError(f"There is no checkpoint file at {self._checkpoint}.")
+            return self._checkpoint
+        return store.installed_path(name)
+
+
+def _identify(checkpoint: Path) -> str:
+    from aot.models.checkpoints import identify
+
+    return identify(checkpoint).name

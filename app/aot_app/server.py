@@ -1,0 +1,87 @@
+"""The process of `aot serve`: uvicorn, logs and signals."""
+
+import asyncio
+import logging
+import os
+import signal
+import socket
+import tempfile
+
+import structlog
+import uvicorn
+
+from aot_app.api.app import create_app
+from aot_app.service import Service
+from aot_app.settings import Settings
+
+log = structlog.get_logger()
+
+
+class _Server(uvicorn.Server):
+    def __init__(self, service: Service) -> None:
+        settings = service.settings
+        config = uvicorn.Config(
+            create_app(service),
+            host=settings.host,
+            port=settings.port,
+            log_config=None,
+            access_log=False,
+            lifespan="off",
+            server_header=False,
+            timeout_graceful_shutdown=3,
+            ws_max_size=settings.max_message_bytes,
+            ws_per_message_deflate=False,
+            ws_ping_timeout=None,  # a pong waits behind the frames of a sender that is being held back
+        )
+        super().__init__(config)
+        self._service = service
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        self._service.stopping = True
+        await super().shutdown(sockets)
+
+
+def run(settings: Settings) -> None:
+    _configure_logs(settings.log_level)
+    service = Service(settings)
+    tempfile.tempdir = str(service.folder.uploads)  # where uploads are spooled; /tmp may be memory
+    for number in (signal.SIGINT, signal.SIGTERM):  # uvicorn raises the signal again before we have saved
+        signal.signal(number, lambda *_: None)
+    asyncio.run(_serve(service))
+    logging.shutdown()
+    os._exit(0)  # all is saved, and an export that nobody can fetch any more would hold a normal exit up
+
+
+async def _serve(service: Service) -> None:
+    await service.recover()
+    server = _Server(service)
+    running = asyncio.create_task(service.run())
+    running.add_done_callback(lambda _: setattr(server, "should_exit", True))
+    await server.serve()
+    await service.save_all()
+    if running.done():
+        running.result()
+    running.cancel()
+    await asyncio.wait([running])
+    log.info("stopped")
+
+
+def _configure_logs(level: str) -> None:
+    """Ours and every library's go to stderr: a JSON object a line, or plain text on a terminal."""
+    common: list[structlog.typing.Processor] = [
+        structlog.stdlib.add_log_level,
+        structlog.processors.TimeStamper("iso"),
+        structlog.processors.format_exc_info,
+    ]
+    structlog.configure(
+        [structlog.stdlib.filter_by_level, *common, structlog.stdlib.ProcessorFormatter.wrap_for_formatter],
+        logger_factory=structlog.stdlib.LoggerFactory(),
+    )
+    handler = logging.StreamHandler()
+    renderer: structlog.typing.Processor = (
+        structlog.dev.ConsoleRenderer() if handler.stream.isatty() else structlog.processors.JSONRenderer()
+    )
+    handler.setFormatter(structlog.stdlib.ProcessorFormatter(processor=renderer, foreign_pre_chain=common))
+    logging.getLogger("aot").handlers.clear()
+    logging.basicConfig(handlers=[handler], level=level.upper(), force=True)
+    logging.captureWarnings(True)

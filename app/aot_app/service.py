@@ -1,0 +1,89 @@
+"""The service's parts, put together, started and stopped."""
+
+import asyncio
+
+import structlog
+
+from aot.errors import InputError
+from aot_app import metrics
+from aot_app.clicks import ClickModel
+from aot_app.errors import explain
+from aot_app.folder import DataFolder
+from aot_app.jobs.manager import Jobs
+from aot_app.jobs.results import Results
+from aot_app.models import Models
+from aot_app.sessions.manager import Sessions
+from aot_app.settings import Settings
+from aot_app.store import Store
+from aot_app.workers.pool import Link, Pool
+from aot_app.workers.worker import Worker
+
+log = structlog.get_logger()
+
+_TEND_SECONDS = 0.5
+
+
+class Service:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.folder = DataFolder(settings.data_dir, settings.min_free_disk_bytes)
+        self.store = Store(self.folder.database)
+        self.pool = Pool(Models(settings))
+        self.clicks = ClickModel(self.pool, settings.clicks)
+        self.jobs = Jobs(settings, self.store, self.folder, self.pool)
+        self.results = Results(self.store, self.jobs.files)
+        self.sessions = Sessions(settings, self.store, self.folder, self.pool)
+        self.pool.on_join, self.pool.make_room = self.jobs.queue.dispatch, self.sessions.make_room
+        self.stopping = False
+
+    async def recover(self) -> None:
+        await self.jobs.recover()
+        await self.sessions.recover()
+
+    async def run(self) -> None:
+        """Starts the workers and keeps house until cancelled. Raises if no worker can start."""
+        tasks = [
+            asyncio.create_task(work)
+            for work in (self._run_workers(), self.clicks.start(), self._keep_house())
+        ]
+        try:
+            await asyncio.gather(*tasks)
+        finally:
+            for task in tasks:
+                task.cancel()
+            await asyncio.wait(tasks)
+
+    async def save_all(self) -> None:
+        await asyncio.gather(self.jobs.queue.close(), self.sessions.close())
+
+    async def measure(self) -> None:
+        usage = (await self.pool.usage()).values()
+        resident = sum(session.link is not None for session in self.sessions.all.values())
+        metrics.WORKERS.set(len(usage))
+        metrics.BANK_BYTES.set(sum(one.bank_bytes for one in usage))
+        metrics.FREE_BYTES.set(sum(one.free_bytes for one in usage))
+        metrics.JOBS.labels("queued").set(len(self.jobs.queue.waiting))
+        metrics.JOBS.labels("running").set(len(self.jobs.queue.running))
+        metrics.SESSIONS.labels("worker").set(resident)
+        metrics.SESSIONS.labels("disk").set(len(self.sessions.all) - resident)
+
+    async def _run_workers(self) -> None:
+        if self.settings.ray:
+            try:
+                from aot_app.workers.ray_cluster import run_cluster
+            except ModuleNotFoundError as error:
+                raise InputError("--ray needs Ray: pip install 'aot-runtime[ray]'") from error
+            await run_cluster(self.settings, self.pool)
+            return
+        devices = self.settings.device_names
+        for number, device in enumerate(devices):
+            await self.pool.join(Link(f"{device}/{number}", Worker(device, self.settings, 1 / len(devices))))
+
+    async def _keep_house(self) -> None:
+        while True:
+            await asyncio.sleep(_TEND_SECONDS)
+            try:
+                await self.sessions.tend()
+                await self.jobs.expire()
+            except Exception as error:
+                log.error("housekeeping failed", cause=explain(error)[1])

@@ -1,0 +1,1 @@
+"""Live trackers, on a worker while in use and on disk while not."""

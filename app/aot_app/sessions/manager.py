@@ -1,0 +1,125 @@
+"""All the sessions: making and finding them, and moving them to disk when idle or when memory is short."""
+
+import asyncio
+import time
+from collections.abc import Awaitable
+from pathlib import Path
+
+import structlog
+
+from aot.errors import CapacityError, InputError
+from aot.media.masks import Legend
+from aot.media.pictures import check_size
+from aot_app import lanes
+from aot_app.folder import DataFolder, keep_only
+from aot_app.masks import check_object_count
+from aot_app.records import Policy, Recipe, SessionRecord, new_id
+from aot_app.sessions.session import Session, no_such_session
+from aot_app.settings import Settings
+from aot_app.store import Store
+from aot_app.workers.pool import Pool
+
+log = structlog.get_logger()
+
+
+class Sessions:
+    def __init__(self, settings: Settings, store: Store, folder: DataFolder, pool: Pool) -> None:
+        self._settings, self._store, self._folder, self._pool = settings, store, folder, pool
+        self.all: dict[str, Session] = {}
+
+    async def recover(self) -> None:
+        for record in await self._store.all_sessions():
+            self._add(record)
+        await lanes.disk(keep_only, self._folder.sessions, set(self.all))
+
+    def get(self, owner: str, session_id: str) -> Session:
+        session = self.all.get(session_id)
+        if session is None or session.record.owner != owner:
+            raise no_such_session()
+        return session
+
+    def of(self, owner: str, before_ns: int, limit: int) -> list[Session]:
+        found = [
+            one
+            for one in self.all.values()
+            if one.record.owner == owner and one.record.created_ns < before_ns
+        ]
+        return sorted(found, key=lambda one: -one.record.created_ns)[:limit]
+
+    async def create(self, owner: str, recipe: Recipe, policy: Policy) -> Session:
+        if len(self.all) >= self._settings.max_sessions:
+            raise CapacityError(
+                f"The server has its limit of {self._settings.max_sessions} sessions. Delete one."
+            )
+        record = SessionRecord(
+            id=new_id(), owner=owner, recipe=recipe, policy=policy, legend=Legend().to_json()
+        )
+        session = self._add(record)
+        try:
+            await session.wake()
+            await self._store.put_session(record)
+        except Exception:
+            del self.all[record.id]
+            await session.erase()
+            raise
+        log.info("session created", session=record.id, owner=owner, model=recipe.model)
+        return session
+
+    async def restore(self, session: Session, upload: Path) -> None:
+        def describe() -> Recipe:
+            from aot.snapshot import (
+                describe,
+            )  # imports torch, which the front end of a cluster is otherwise without
+
+            info = describe(upload)
+            if info.options["max_memory_frames"] is None:
+                raise InputError("This snapshot has an unbounded memory, which the service does not offer.")
+            if info.source_size:
+                check_size(info.source_size, self._settings.max_pixels, "The snapshot's frame")
+            check_object_count(info.object_ids, self._settings.max_objects)
+            return Recipe(
+                model=info.model,
+                weights_hash=info.weights_hash,
+                precision=info.precision,
+                options=info.options,
+            )
+
+        await session.restore(await lanes.disk(describe), upload)
+
+    async def delete(self, session: Session) -> None:
+        await session.erase()
+        del self.all[session.record.id]
+        log.info("session erased", session=session.record.id)
+
+    async def make_room(self) -> bool:
+        """Moves the longest unused session that has no socket to disk. False if there is none."""
+        unattended = [
+            one for one in self.all.values() if one.link and not one.socket and not one.lock.locked()
+        ]
+        if not unattended:
+            return False
+        session = min(unattended, key=lambda one: one.record.touched_at)
+        await session.park()
+        return session.link is None
+
+    async def tend(self) -> None:
+        await asyncio.gather(*filter(None, map(self._chore, list(self.all.values()))), return_exceptions=True)
+
+    async def close(self) -> None:
+        await asyncio.gather(*(one.park() for one in self.all.values()), return_exceptions=True)
+
+    def _chore(self, session: Session) -> Awaitable[None] | None:
+        settings, now = self._settings, time.time()
+        unused = now - session.record.touched_at
+        if unused >= settings.session_expiry_seconds:
+            return self.delete(session)
+        if session.link and unused >= settings.session_idle_seconds:
+            return session.park()
+        if session.record != session.saved and now - session.saved_at >= settings.session_snapshot_seconds:
+            return session.save()
+        return None
+
+    def _add(self, record: SessionRecord) -> Session:
+        home = self._folder.sessions / record.id
+        self.all[record.id] = Session(record, home, self._settings, self._store, self._pool)
+        return self.all[record.id]

@@ -1,0 +1,54 @@
+"""One device: the only thread that runs a model on it, the turns at that thread, and its memory."""
+
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import TypeVar
+
+import psutil
+
+from aot_app.lanes import Lane
+from aot_app.settings import Settings
+from aot_app.workers.scheduler import Ledger, Scheduler
+
+T = TypeVar("T")
+
+
+class Device:
+    def __init__(self, name: str, settings: Settings, ram_share: float) -> None:
+        """Blocks while torch is imported. `ram_share` is the part of the machine that a CPU worker has."""
+        import torch
+
+        from aot.models.loading import pick_device
+
+        device = pick_device(name)
+        if settings.threads:
+            torch.set_num_threads(settings.threads)
+        if device.type == "cuda":
+            budget = 0.9 * torch.cuda.mem_get_info(device)[0]
+        else:  # the rest is for decoding, exports and the system
+            budget = 0.5 * ram_share * _ram_bytes()
+        self.name, self.type = str(device), device.type
+        self.ledger = Ledger(settings.worker_memory_bytes or int(budget))
+        self.thread = Lane("step", 1)
+        self._scheduler = Scheduler()
+
+    async def run(self, work: Callable[[], T], *, live: bool) -> tuple[T, float]:
+        """Waits for a turn, and gives the outcome and the seconds that it took."""
+
+        def timed() -> tuple[T, float]:
+            started = time.perf_counter()
+            return work(), time.perf_counter() - started
+
+        async with self._scheduler.turn(live=live):
+            return await self.thread(timed)
+
+
+def _ram_bytes() -> int:
+    """In a container, its limit."""
+    limits = [psutil.virtual_memory().total]
+    for file in ("memory.max", "memory/memory.limit_in_bytes"):
+        with suppress(OSError, ValueError):
+            limits.append(int(Path("/sys/fs/cgroup", file).read_text()))
+    return min(limits)

@@ -1,0 +1,82 @@
+"""What passes between the front end and a worker: the client's own bytes one way, RLE the other."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from aot.media.result import FrameResult
+from aot_app.records import MaskKind, TrackerState
+
+
+@dataclass(frozen=True)
+class Clicks:
+    points: tuple[tuple[float, float], ...]
+    negative_points: tuple[tuple[float, float], ...]
+    box: tuple[float, float, float, float] | None
+
+
+@dataclass(frozen=True)
+class MaskMark:
+    data: bytes
+    kind: MaskKind
+    object_id: int | None
+    """If given, all that the mask marks is this object."""
+
+
+@dataclass(frozen=True)
+class ClickMark:
+    object_id: int
+    clicks: Clicks
+
+
+@dataclass(frozen=True)
+class AbsentMark:
+    object_id: int
+
+
+Mark = MaskMark | ClickMark | AbsentMark
+
+
+@dataclass(frozen=True)
+class Stepped:
+    """A live frame's outcome."""
+
+    frame: FrameResult
+    seconds: float
+    tracker: TrackerState
+    legend: dict[str, Any]
+    notices: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Span:
+    """Frames from `start` towards `stop`, which is left out; None is the video's end."""
+
+    start: int
+    stop: int | None
+    backward: bool
+
+
+@dataclass(frozen=True)
+class Made:
+    """A job's frame, and now and then the tracker as it was just after."""
+
+    frame: FrameResult
+    seconds: float
+    snapshot: bytes | None
+
+
+@dataclass(frozen=True)
+class Batch:
+    made: list[Made]
+    finished: bool
+    warnings: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Usage:
+    free_bytes: int
+    bank_bytes: int
+
+
+class UnreadableFrameError(Exception):
+    """Wraps the error of a frame that does not decode, which says nothing against its marks."""

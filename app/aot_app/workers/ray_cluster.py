@@ -1,0 +1,198 @@
+"""Workers as Ray Core actors. Imported only for `--ray`."""
+
+import asyncio
+import logging
+import os
+import tempfile
+from collections import Counter
+from collections.abc import Callable, Coroutine
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple, cast
+
+import psutil
+import ray
+import structlog
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from aot.errors import AotError, InputError
+from aot_app import lanes
+from aot_app.errors import WorkerLostError
+from aot_app.folder import erase
+from aot_app.records import new_id
+from aot_app.settings import Settings
+from aot_app.workers.pool import Link, Pool
+from aot_app.workers.worker import Worker
+
+log = structlog.get_logger()
+
+_CHUNK_BYTES = 4 << 20
+_POLL_SECONDS = 1.0
+
+
+class RayWorker(Worker):
+    """The worker, with a folder for the files that it is sent."""
+
+    def __init__(self, device: str, settings: Settings, ram_share: float) -> None:
+        super().__init__(device, settings, ram_share)
+        for folder in Path(tempfile.gettempdir()).glob("aot-worker-*-*"):  # a killed worker cannot tidy up
+            process_id = folder.name.split("-")[2]
+            if process_id.isdigit() and not psutil.pid_exists(int(process_id)):
+                erase(folder)
+        self._folder = Path(tempfile.mkdtemp(prefix=f"aot-worker-{os.getpid()}-"))
+
+    async def process_id(self) -> int:
+        return os.getpid()
+
+    async def append(self, name: str, chunk: bytes) -> Path:
+        def append(path: Path) -> Path:
+            with path.open("ab") as file:
+                file.write(chunk)
+            return path
+
+        return await lanes.disk(append, self._folder / name)
+
+    async def discard(self, name: str) -> None:
+        await lanes.disk(erase, self._folder / name)
+
+    async def stop(self) -> None:
+        await lanes.disk(erase, self._folder)
+
+
+class _Remote:
+    """An actor with the methods of its class. No call is retried, since it might have run."""
+
+    def __init__(self, actor: Any, on_death: Callable[[], None]) -> None:
+        self._actor, self._on_death = actor, on_death
+
+    def __getattr__(self, method: str) -> Callable[..., Coroutine[Any, Any, Any]]:
+        return partial(self._call, method)
+
+    async def _call(self, method: str, *args: Any) -> Any:
+        try:
+            return await getattr(self._actor, method).remote(*args)
+        except ray.exceptions.RayTaskError as error:
+            if not isinstance(error.cause, AotError):
+                error.cause.add_note(error.traceback_str)
+            raise error.cause from None
+        except ray.exceptions.RayError as error:
+            ray.kill(self._actor)  # one that is only out of reach must not come back with stale trackers
+            self._on_death()
+            raise WorkerLostError("The worker died.") from error
+
+
+class RayLink(Link):
+    worker: RayWorker
+
+    def __init__(self, name: str, actor: Any, pool: Pool) -> None:
+        super().__init__(name, cast(RayWorker, _Remote(actor, partial(pool.leave, self))))
+        self._copies: dict[Path, Path] = {}
+
+    async def send(self, path: Path) -> Path:
+        if path not in self._copies:
+            name = new_id() + path.suffix
+            try:
+                with await lanes.disk(lambda: path.open("rb")) as file:
+                    copy = await self.worker.append(name, b"")
+                    while chunk := await lanes.disk(file.read, _CHUNK_BYTES):
+                        await self.worker.append(name, chunk)
+            except OSError:
+                await self.worker.discard(name)
+                raise
+            self._copies[path] = copy
+        return self._copies[path]
+
+    async def discard(self, path: Path) -> None:
+        if copy := self._copies.pop(path, None):
+            with suppress(WorkerLostError):
+                await self.worker.discard(copy.name)
+
+
+class Seat(NamedTuple):
+    """Room for one worker on a node."""
+
+    node: str
+    host: str
+    number: int
+    ram_share: float
+
+
+async def run_cluster(settings: Settings, pool: Pool) -> None:
+    """Keeps a worker in every seat of the cluster, as nodes come and go, until cancelled."""
+    try:
+        await lanes.disk(ray.init, settings.ray, logging_level=logging.WARNING, log_to_driver=False)
+    except (ConnectionError, ValueError) as error:
+        raise InputError(f"There is no Ray cluster at {settings.ray}: {error}") from error
+    device = settings.devices
+    seated: dict[Seat, asyncio.Task[None]] = {}
+    try:
+        while True:
+            nodes = [node for node in await lanes.disk(ray.nodes) if node["Alive"]]
+            if device == "auto" and any(node["Resources"].get("GPU") for node in nodes):
+                device = "cuda"
+            elif device == "auto" and _seats(nodes, "cpu", settings.threads or 1):
+                device = "cpu"
+            for seat, task in list(seated.items()):
+                if task.done():
+                    del seated[seat]
+                    task.result()
+            for seat in _seats(nodes, device, settings.threads or 1):
+                if seat not in seated:
+                    seated[seat] = asyncio.create_task(_occupy(seat, device, settings, pool))
+            await asyncio.sleep(_POLL_SECONDS)
+    finally:
+        for task in seated.values():
+            task.cancel()
+        await asyncio.gather(*seated.values(), return_exceptions=True)
+        await lanes.disk(ray.shutdown)
+
+
+def _seats(nodes: list[dict[str, Any]], device: str, threads: int) -> list[Seat]:
+    def count(node: dict[str, Any]) -> int:
+        resources = node["Resources"]
+        return int(resources.get("GPU", 0) if device == "cuda" else resources.get("CPU", 0) // threads)
+
+    on_host: Counter[str] = Counter()
+    for node in nodes:
+        on_host[node["NodeManagerAddress"]] += count(node)
+    return [
+        Seat(node["NodeID"], node["NodeManagerAddress"], number, 1 / on_host[node["NodeManagerAddress"]])
+        for node in nodes
+        for number in range(count(node))
+    ]
+
+
+async def _occupy(seat: Seat, device: str, settings: Settings, pool: Pool) -> None:
+    """Lasts as long as one worker lives."""
+    threads = settings.threads or 1
+    actor = (
+        ray.remote(RayWorker)
+        .options(
+            num_gpus=int(device == "cuda"),
+            num_cpus=0 if device == "cuda" else threads,
+            max_concurrency=10_000,
+            scheduling_strategy=NodeAffinitySchedulingStrategy(seat.node, soft=False),
+        )
+        .remote(device, replace(settings, threads=threads, api_keys="", allow_keyless=True), seat.ram_share)
+    )
+    link = RayLink(seat.host, actor, pool)
+    try:
+        link.name = f"{seat.host}/{await link.worker.process_id()}"
+        await pool.join(link)
+        while link in pool.links:
+            await asyncio.sleep(_POLL_SECONDS)
+            await link.worker.usage()  # finds an idle worker's death
+    except WorkerLostError as error:
+        log.warning("worker ended", worker=link.name, cause=str(error.__cause__))
+    except AotError as error:
+        if not pool.links:  # what no worker can do is the server's failure
+            raise
+        log.error("worker could not start", worker=link.name, cause=str(error))
+        ray.kill(actor)
+        await asyncio.sleep(30 * _POLL_SECONDS)
+    except asyncio.CancelledError:
+        with suppress(WorkerLostError, TimeoutError):
+            await asyncio.wait_for(link.worker.stop(), _POLL_SECONDS)
+        raise

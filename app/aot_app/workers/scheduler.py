@@ -1,0 +1,105 @@
+"""Who has a device next, and whether there is memory for them. Nothing here knows a tensor."""
+
+import asyncio
+import threading
+import time
+from collections import deque
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+
+from aot.errors import CapacityError, LimitError
+
+JOB_SHARE = 0.25
+"""Seconds that waiting jobs earn for each second of live steps: a fifth of a contended device."""
+
+
+class Scheduler:
+    """Gives out a device a step at a time: to live frames first, and in order of arrival within each kind.
+
+    Everybody has at most one step waiting, so the order of arrival is a round robin.
+    """
+
+    def __init__(self, clock: Callable[[], float] = time.perf_counter) -> None:
+        self._clock = clock
+        self._live: deque[asyncio.Future[None]] = deque()
+        self._jobs: deque[asyncio.Future[None]] = deque()
+        self._busy = False
+        self._owed_to_jobs = 0.0
+
+    @asynccontextmanager
+    async def turn(self, *, live: bool) -> AsyncIterator[None]:
+        if self._busy:
+            await self._wait_in(self._live if live else self._jobs)
+        self._busy = True
+        started = self._clock()
+        try:
+            yield
+        finally:
+            seconds = self._clock() - started
+            if not live:  # steps that nobody contended are not held against jobs later
+                self._owed_to_jobs = max(self._owed_to_jobs - seconds, -seconds)
+            elif self._jobs:
+                self._owed_to_jobs += JOB_SHARE * seconds
+            self._hand_on()
+
+    async def _wait_in(self, line: deque[asyncio.Future[None]]) -> None:
+        ticket = asyncio.get_running_loop().create_future()
+        line.append(ticket)
+        try:
+            await ticket
+        except asyncio.CancelledError:
+            if not ticket.cancelled():  # the turn came at the same moment
+                self._hand_on()
+            raise
+
+    def _hand_on(self) -> None:
+        for line in (self._jobs, self._live) if self._owed_to_jobs > 0 else (self._live, self._jobs):
+            while line:
+                ticket = line.popleft()
+                if not ticket.cancelled():
+                    ticket.set_result(None)
+                    return
+        self._busy = False
+
+
+class Ledger:
+    """A device's memory, promised before it is allocated. Safe from several threads."""
+
+    def __init__(self, budget: int) -> None:
+        self._budget = budget
+        self._held: dict[str, int] = {}
+        self._kept = 0
+        self._lock = threading.Lock()
+
+    @property
+    def free(self) -> int:
+        with self._lock:
+            return self._budget - self._kept - sum(self._held.values())
+
+    def reserve(self, holder: str, size: int) -> None:
+        """Makes `size` the holder's whole reservation, or raises and changes nothing."""
+        with self._lock:
+            self._check(size, self._held.get(holder, 0))
+            self._held[holder] = size
+
+    def keep(self, size: int) -> None:
+        """Reserves for good, as for a model's weights."""
+        with self._lock:
+            self._check(size, 0)
+            self._kept += size
+
+    def release(self, holder: str) -> None:
+        with self._lock:
+            self._held.pop(holder, None)
+
+    def _check(self, size: int, already_held: int) -> None:
+        room = self._budget - self._kept
+        if size > room:
+            raise LimitError(
+                f"This needs {size >> 20:,} MiB, and a worker has {room >> 20:,} MiB for all its work. "
+                "Use a smaller max_size or max_memory_frames, fewer objects or a smaller model."
+            )
+        if size - already_held > room - sum(self._held.values()):
+            raise CapacityError(
+                f"The {size >> 20:,} MiB that this needs are in use by other work. Try again soon."
+            )

@@ -1,0 +1,219 @@
+"""The worker: models and trackers on one device. Each tracker has a key, and one call at a time."""
+
+import hashlib
+from collections import OrderedDict
+from collections.abc import Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+import aot
+from aot.errors import InputError, ModelError
+from aot.media import rle
+from aot.media.masks import Legend
+from aot.media.prompts import Prompt
+from aot.media.result import FrameResult
+from aot.media.video import decode_image, open_video
+from aot.models.catalog import SAM
+from aot.records import Image, Size
+from aot_app.lanes import Lane
+from aot_app.masks import MaskFiles, check_object_count, with_absence, with_shapes
+from aot_app.records import Recipe, TrackerState
+from aot_app.settings import Settings
+from aot_app.workers.device import Device
+from aot_app.workers.job_pass import JobPass, snapshot_of
+from aot_app.workers.messages import (
+    AbsentMark,
+    Batch,
+    Clicks,
+    Mark,
+    MaskMark,
+    Span,
+    Stepped,
+    UnreadableFrameError,
+    Usage,
+)
+
+if TYPE_CHECKING:
+    from aot.models.base import Model
+
+_TYPICAL_FRAME = Size(480, 854)
+"""A tracker is admitted as if for this, until its first mask says what it needs."""
+
+_SELECTORS_KEPT = 4
+
+
+class Worker:
+    def __init__(self, device: str, settings: Settings, ram_share: float) -> None:
+        self._make_device = partial(Device, device, settings, ram_share)
+        self._settings = settings
+        self._codecs = Lane("codec", 4)
+        self._slow = Lane("load", settings.jobs_per_worker + 1)
+        self._models: dict[str, Model] = {}
+        self._trackers: dict[str, aot.Tracker] = {}
+        self._passes: dict[str, JobPass] = {}
+        self._selectors: OrderedDict[bytes, aot.Selector] = OrderedDict()
+
+    async def start(self) -> str:
+        """Gives the type of the device."""
+        self._device = await self._slow(self._make_device)
+        return self._device.type
+
+    async def usage(self) -> Usage:
+        return Usage(self._device.ledger.free, sum(tracker.bank_bytes for tracker in self._trackers.values()))
+
+    async def load(self, name: str, weights: Path) -> None:
+        def load() -> "Model":
+            model = aot.load(name, weights, self._device.name, self._settings.precision)
+            self._device.ledger.keep(weights.stat().st_size)
+            return model
+
+        self._models[name] = await self._slow(load)
+
+    async def warm_up(self, name: str) -> None:
+        def step_twice() -> None:
+            tracker = aot.Tracker(self._models[name], max_size=128)
+            frame = np.zeros((64, 64, 3), np.uint8)
+            tracker.step(frame, np.tri(64, dtype=np.uint16))
+            tracker.step(frame)
+
+        await self._device.run(step_twice, live=False)
+
+    async def recipe(self, name: str, options: Mapping[str, Any]) -> Recipe:
+        """Checks the options, and fills in the model's own."""
+        model = self._models[name]
+        options = aot.Tracker(model, **options).options
+        return Recipe(model=name, weights_hash=model.weights_hash, precision=model.precision, options=options)
+
+    async def open(self, key: str, recipe: Recipe, snapshot: Path | None) -> TrackerState:
+        model, ledger = self._models[recipe.model], self._device.ledger
+        if (model.weights_hash, model.precision) != (recipe.weights_hash, recipe.precision):
+            raise ModelError(
+                f"This was made with {recipe.model} in {recipe.precision}, on weights "
+                f"{recipe.weights_hash[:12]}. The server has {model.precision} and {model.weights_hash[:12]}."
+            )
+        reserve = partial(ledger.reserve, key)
+        reserve(model.scratch_bytes(model.working_size(_TYPICAL_FRAME, recipe.options["max_size"]), 1))
+        try:
+            if snapshot is None:
+                tracker = aot.Tracker(model, **recipe.options, reserve=reserve)
+            else:
+                tracker, _ = await self._device.run(
+                    partial(aot.Tracker.load, model, snapshot, reserve=reserve), live=True
+                )
+        except BaseException:
+            ledger.release(key)
+            raise
+        self._trackers[key] = tracker
+        return _state(tracker)
+
+    async def close(self, key: str) -> None:
+        if job_pass := self._passes.pop(key, None):
+            await job_pass.close()
+        self._trackers.pop(key, None)
+        self._device.ledger.release(key)
+
+    async def save(self, key: str) -> bytes:
+        """Copying banks runs no model, so it takes no turn."""
+        return await self._codecs(snapshot_of, self._trackers[key])
+
+    async def begin_pass(self, key: str, path: Path, prompts: Mapping[int, Prompt], span: Span) -> None:
+        video = await self._slow(open_video, path, max_pixels=self._settings.max_pixels)
+        if span.start:  # a long way to the first frame is gone through now, and not while holding the device
+            await self._slow(next, video.frames(span.start), None)
+        self._passes[key] = JobPass(
+            self._device,
+            self._codecs,
+            self._trackers[key],
+            video,
+            prompts,
+            span,
+            self._settings.job_snapshot_seconds,
+        )
+
+    async def advance(self, key: str) -> Batch:
+        return await self._passes[key].take()
+
+    async def step(self, key: str, data: bytes, marks: Sequence[Mark], legend: dict[str, Any]) -> Stepped:
+        """Tracks one live frame. An `AotError` leaves the tracker as it was."""
+        tracker = self._trackers[key]
+        try:
+            image = await self._codecs(self._decode, data, tracker.source_size)
+        except InputError as error:
+            raise UnreadableFrameError(error) from None
+        files = MaskFiles(Size(*image.shape[:2]), Legend.from_json(legend), self._settings.max_pixels)
+        prompt = await self._read_marks(marks, image, files)
+        check_object_count({*tracker.object_ids, *prompt.masks}, self._settings.max_objects)
+        absent = [object_id for object_id in prompt.absent if object_id in tracker.object_ids]
+        step, seconds = await self._device.run(
+            lambda: tracker.step(image, prompt.labels(), absent=absent), live=True
+        )
+        frame = await self._codecs(FrameResult.from_step, 0, "", 0.0, step)
+        return Stepped(frame, seconds, _state(tracker), files.legend.to_json(), tuple(files.notices))
+
+    async def remove(self, key: str, object_id: int) -> TrackerState:
+        tracker = self._trackers[key]
+        await self._device.run(partial(tracker.remove, object_id), live=True)
+        return _state(tracker)
+
+    async def select(self, image: Image, clicks: Clicks) -> tuple[str, int]:
+        """The RLE counts and the area of what was clicked."""
+        mask = await self._select(image, clicks)
+        return await self._codecs(lambda: (rle.encode(mask, [1])[1], int(mask.sum())))
+
+    def _decode(self, data: bytes, size: Size | None) -> Image:
+        image = decode_image(data, max_pixels=self._settings.max_pixels)
+        if size is not None and image.shape[:2] != size:
+            raise InputError(f"This frame is {Size(*image.shape[:2])}, but the session's first was {size}.")
+        return image
+
+    async def _read_marks(self, marks: Sequence[Mark], image: Image, files: MaskFiles) -> Prompt:
+        """A later mark wins over an earlier one."""
+        prompt = Prompt(Size(*image.shape[:2]))
+        for mark in marks:
+            if isinstance(mark, AbsentMark):
+                prompt = with_absence(prompt, mark.object_id)
+                continue
+            if isinstance(mark, MaskMark):
+                shapes = await self._codecs(files.read, mark.data, mark.kind, mark.object_id)
+            else:
+                counts, area = await self.select(image, mark.clicks)
+                if not area:
+                    raise InputError(
+                        "The clicks select nothing. Click on the object, or draw a box around it."
+                    )
+                shapes = {mark.object_id: counts}
+                files.legend.used.add(mark.object_id)
+            prompt = await self._codecs(with_shapes, prompt, shapes)
+        return prompt
+
+    async def _select(self, image: Image, clicks: Clicks) -> NDArray[np.bool_]:
+        picture = await self._codecs(
+            lambda: hashlib.sha256(repr(image.shape).encode() + image.tobytes()).digest()
+        )
+
+        def select() -> NDArray[np.bool_]:
+            sam = self._models[SAM]
+            if picture not in self._selectors:
+                size = sam.working_size(Size(*image.shape[:2]), sam.traits.max_size)
+                self._device.ledger.reserve("clicks", sam.scratch_bytes(size, 1))
+                self._selectors[picture] = aot.Selector(sam, image)
+            self._selectors.move_to_end(picture)
+            if len(self._selectors) > _SELECTORS_KEPT:
+                self._selectors.popitem(last=False)
+            return self._selectors[picture].select(clicks.points, clicks.negative_points, clicks.box)
+
+        mask, _ = await self._device.run(select, live=True)
+        return mask
+
+
+def _state(tracker: "aot.Tracker") -> TrackerState:
+    return TrackerState(
+        frame_count=tracker.frame_count,
+        size=tracker.source_size,
+        objects=tracker.object_ids,
+        bank_bytes=tracker.bank_bytes,
+    )

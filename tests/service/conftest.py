@@ -1,0 +1,28 @@
+import pytest
+
+pytest.register_assert_rewrite("tests.service.work")
+
+from tests.service.server import Server  # noqa: E402
+
+
+@pytest.fixture(scope="session")
+def server(tmp_path_factory, deaott_checkpoint):
+    """Without keys. Jobs take snapshots and give way as often as they can, so that short clips do both."""
+    flags = [
+        "--job-snapshot-seconds",
+        0,
+        "--job-snapshots",
+        4,
+        "--job-slice-seconds",
+        0,
+        "--jobs-per-worker",
+        2,
+    ]
+    with Server(tmp_path_factory.mktemp("server"), "--checkpoint", deaott_checkpoint, *flags) as server:
+        yield server
+        assert server.events("unexpected error") == []
+
+
+@pytest.fixture
+def http(server):
+    return server.http
