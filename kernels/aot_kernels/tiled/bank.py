@@ -17,7 +17,7 @@ def bank_attention(query: Tensor, key: Tensor, value: Tensor, lengths: Tensor | 
     live = [capacity] * batch if lengths is None else lengths.tolist()
     if not all(1 <= length <= capacity for length in live):
         raise ValueError(f"lengths must be from 1 to the capacity, {capacity}, not {live}")
-    # Torch's CPU flash kernel keeps its scores in a core's cache, but takes only keys and values of one width.
+    # Torch's CPU flash kernel keeps its scores in cache, but takes only keys and values of one width.
     attend = _attend_fused if query.is_cpu and dim == value.shape[-1] else _attend_by_products
     queries, keys, values = (tensor.transpose(1, 2) for tensor in (query.float(), key, value))
     outputs = [
