@@ -1,6 +1,6 @@
 """A file job's video, masks and corrections, gathered and checked before any model is loaded."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from os import PathLike
@@ -10,21 +10,25 @@ import numpy as np
 
 from aot.errors import InputError, LimitError
 from aot.media.masks import EmptyMaskError, Mask, MaskKind, MaskReader
-from aot.media.pictures import SUFFIXES
+from aot.media.pictures import MAX_PIXELS, SUFFIXES
 from aot.media.prompts import Prompt, frame_of, masks_by_frame
-from aot.media.stills import is_stray
+from aot.media.stills import is_frame, is_stray
 from aot.media.video import Video
 from aot.records import MAX_OBJECTS
 
 MAX_MASK_BYTES = 512 << 20
 
 MaskSource = str | PathLike[str] | np.ndarray
+MaskFile = tuple[str, Callable[[], bytes]]
+"""A name, and a way to read the file."""
 
 
 class JobInputs:
-    def __init__(self, video: Video, mask_kind: MaskKind = "auto") -> None:
+    def __init__(self, video: Video, mask_kind: MaskKind = "auto", *, max_pixels: int = MAX_PIXELS) -> None:
         self.video = video
-        self.reader = MaskReader(video.size, kind=mask_kind, stored_size=video.stored_size)
+        self.reader = MaskReader(
+            video.size, kind=mask_kind, stored_size=video.stored_size, max_pixels=max_pixels
+        )
         self.prompts: dict[int, Prompt] = {}
         self._notices: dict[str, None] = {}
 
@@ -38,27 +42,43 @@ class JobInputs:
         return min(frame for frame, prompt in self.prompts.items() if prompt.masks)
 
     def add(self, source: MaskSource, frame: int | None = None) -> None:
-        """An array, a file or a folder. Without `frame`, names say which frames are meant, or else it is 0."""
         if isinstance(source, np.ndarray):
             self._add_mask(frame or 0, self.reader.read_array(source))
+        else:
+            self.add_paths([Path(source)], frame)
+
+    def add_paths(self, paths: Sequence[Path], frame: int | None = None) -> None:
+        """Mask files, and folders of them."""
+        files = [file for path in paths for file in (self._masks_in(path) if path.is_dir() else [path])]
+        for file in files:
+            self._check_file(file)
+        self.add_files([(str(file), file.read_bytes) for file in files], frame)
+
+    def add_files(self, files: Sequence[MaskFile], frame: int | None = None) -> None:
+        """All for `frame`, or else each for the frame that its name means. A lone file may mean none: frame 0."""
+        if len(files) == 1 and frame is None:
+            self._add_lone_file(*files[0])
             return
-        path = Path(source)
-        if path.is_dir():
-            if frame is not None:
-                raise InputError(
-                    f"{path} is a folder, whose masks go by their names, not by one frame number."
-                )
-            self._add_folder(path)
-            return
-        data = self._read(path)
-        with _naming(path):
-            if frame is not None:
-                self._add_mask(frame, self.reader.read(data))
-                return
-            for named, mask in masks_by_frame(self.reader, data, path.name, self.video):
-                if named and not any(prompt.masks for prompt in self.prompts.values()):
-                    self._notices[f"By its name, {path.name} is for frame {named}, counting from 0."] = None
-                self._add_mask(named or 0, mask)
+        frames = [frame_of(name, self.video) if frame is None else frame for name, _ in files]
+        if None in frames:
+            raise InputError(
+                f"{files[frames.index(None)][0]} is not named by frame. Among several masks, give each the "
+                "name of its frame's file, or its number, such as 00012.png."
+            )
+        empty = 0
+        # In the order of their frames, so that the ids of colours do not depend on the order given.
+        for number, (name, read) in sorted(
+            zip(frames, files, strict=True), key=lambda one: (one[0], one[1][0])
+        ):
+            with _naming(name):
+                try:
+                    self._add_mask(number or 0, self.reader.read(read()))
+                except EmptyMaskError:
+                    if frame is not None:
+                        raise
+                    empty += 1
+        if empty:
+            self._notices[f"Empty masks are passed over: {empty} of {len(files)}."] = None
 
     def correct(self, frame: int, *, absent: Iterable[int] = (), remove: Iterable[int] = ()) -> None:
         prompt = self.prompts.get(frame, Prompt(self.video.size))
@@ -100,47 +120,33 @@ class JobInputs:
                     "Remove those that have left."
                 )
 
-    def _add_folder(self, folder: Path) -> None:
+    def _add_lone_file(self, name: str, read: Callable[[], bytes]) -> None:
+        with _naming(name):
+            found = masks_by_frame(self.reader, read(), name, self.video)
+            for count, (frame, mask) in enumerate(found):
+                if frame and not count:
+                    notice = f"Going by names, the mask in {Path(name).name} is for frame {frame}, counting from 0."
+                    self._notices[notice] = None
+                self._add_mask(frame or 0, mask)
+
+    def _masks_in(self, folder: Path) -> list[Path]:
         files = sorted(path for path in folder.iterdir() if path.is_file() and not is_stray(Path(path.name)))
         annotations = [path for path in files if path.suffix.lower() == ".json"]
         pictures = [path for path in files if path.suffix.lower() in SUFFIXES]
         # LabelMe saves each frame's JSON beside its picture.
-        if folder.samefile(self.video.path) or {one.stem for one in annotations} & {
-            one.stem for one in pictures
-        }:
-            pictures = []
-        frames = {path: frame_of(path.name, self.video) for path in annotations + pictures}
-        if not frames:
+        paired = {path.stem for path in annotations} & {path.stem for path in pictures}
+        masks = annotations if paired or folder.samefile(self.video.path) else annotations + pictures
+        if not masks:
             raise InputError(f"The folder {folder} holds no masks.")
-        if len(frames) == 1:
-            self.add(*frames)
-            return
-        if unnamed := [path.name for path, frame in frames.items() if frame is None]:
-            raise InputError(
-                f"{folder / unnamed[0]} is not named by frame. In a folder of masks, give each the name of its "
-                "frame's file, or its number, such as 00012.png."
-            )
-        empty = 0
-        for frame, path in sorted((frame or 0, path) for path, frame in frames.items()):
-            data = self._read(path)
-            with _naming(path):
-                try:
-                    self._add_mask(frame, self.reader.read(data))
-                except EmptyMaskError:
-                    empty += 1
-        if empty:
-            self._notices[f"{empty} of the masks in {folder.name} are empty, and are passed over."] = None
+        return masks
 
-    def _read(self, path: Path) -> bytes:
+    def _check_file(self, path: Path) -> None:
         if not path.is_file():
             raise InputError(f"There is no mask file or folder at {path}.")
-        if path.suffix.lower() in SUFFIXES and path.parent.samefile(self.video.path):
-            raise InputError(
-                f"The mask {path} lies among the frames, and so counts as one. Move it elsewhere."
-            )
+        if is_frame(path.name) and path.parent.samefile(self.video.path):
+            raise InputError(f"The mask {path} lies among the frames, and so counts as one. Move it.")
         if path.stat().st_size > MAX_MASK_BYTES:
             raise LimitError(f"{path} is past the limit of {MAX_MASK_BYTES >> 20} MiB for a mask.")
-        return path.read_bytes()
 
     def _add_mask(self, frame: int, mask: Mask) -> None:
         before = self.prompts.get(frame, Prompt(self.video.size))
@@ -155,8 +161,8 @@ class JobInputs:
 
 
 @contextmanager
-def _naming(path: Path) -> Iterator[None]:
+def _naming(name: str) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise type(error)(f"{path}: {error}") from error
+        raise type(error)(f"{name}: {error}") from error

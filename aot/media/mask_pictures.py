@@ -3,15 +3,15 @@
 from dataclasses import dataclass
 from typing import Literal
 
-import cv2
 import numpy as np
 from numpy.typing import NDArray
 from PIL.Image import Image as Picture
 
 from aot.errors import InputError
+from aot.media.colours import Flags, spread
 from aot.media.legend import Colour, Legend
 from aot.media.pictures import to_rgb
-from aot.media.regions import Flags, Regions, find_regions, is_shattered
+from aot.media.regions import Regions, find_paint, find_regions, is_shattered
 from aot.records import MAX_OBJECT_ID, Image, Labels
 
 MaskKind = Literal["auto", "ids", "binary", "colours"]
@@ -55,13 +55,8 @@ class PictureReading:
         if self.kind == "colours" or _shows_another_ground(ids, used, palette):
             return self._eight_bit(picture)
         if _is_ramp(palette[used]) and is_shattered(ids):
-            if self.kind == "binary":
-                return self._eight_bit(picture)
-            raise InputError(
-                f"The mask's palette has {len(used)} similar colours, scattered as in soft edges or a photograph, "
-                "so its indices are hardly object ids. Set the mask kind (--mask-kind) to colours or binary, "
-                "or to ids if they are."
-            )
+            self.notices.append("The mask's palette holds soft edges or a picture, so it is read by colour.")
+            return self._eight_bit(picture)
         if used.tolist() == [0, VOID] and tuple(palette[VOID, :3]) != _VOID_COLOUR:
             return (ids > 0).astype(np.uint16)
         for object_id in used[(used > 0) & (used != VOID)].tolist():
@@ -110,7 +105,7 @@ class PictureReading:
         return self._opaque(pixels) if within is None else self._layer(pixels, within)
 
     def _layer(self, pixels: Image, within: Flags) -> Labels:
-        regions = find_regions(pixels, within=within) if within.any() else None
+        regions = find_paint(pixels, within) if within.any() else None
         if regions is None or (len(regions.colours) == 1 and _is_black(regions.colours[0])):
             return within.astype(np.uint16)
         # Black that is painted all around the objects, with a sliver of canvas left bare, is still the ground.
@@ -179,7 +174,7 @@ class PictureReading:
         ids = np.zeros(len(regions.colours), np.uint16)
         colours = [regions.colours[index] for index in objects]
         ids[objects] = 1 if self.kind == "binary" else self.legend.ids_of_colours(colours)
-        if regions.strays and not self.lossy:
+        if regions.strays:
             self.notices.append(
                 f"{regions.strays} pixels of the mask, in colours with no flat interior, were taken for noise. "
                 "If they are thin objects, set the mask kind (--mask-kind) to colours or ids."
@@ -211,22 +206,14 @@ def _has_small_ids(grey: NDArray[np.uint8], within: Flags | None) -> bool:
     ids = values[(values > 0) & (values != VOID)]
     if not len(ids) or (within is not None and not grey[within].all()):
         return False
-    if within is not None and len(ids) > 1 and is_shattered(grey):  # a dark thing, cut out
-        return False
-    return bool(ids[-1] <= _SMALL_ID or (ids[-1] <= 2 * len(ids) and not is_shattered(grey)))
+    return ids[-1] <= max(_SMALL_ID, 2 * len(ids)) and not is_shattered(grey)
 
 
 def _shows_another_ground(ids: Labels, used: NDArray[np.intp], palette: NDArray[np.uint8]) -> bool:
-    """Whether index 0 is a visible colour while another index is the clear, black or white background."""
-    colours = palette[used]
-    if (
-        len(used) == 2
-        and used[1] in (1, VOID)
-        and colours.tolist()[0] == [255] * 4
-        and not colours[1, :3].any()
-    ):
+    """Whether the picture is plain black and white, or its clear, black or white ground is not index 0."""
+    if used[-1] in (1, VOID) and sorted(palette[used].tolist()) == [[0, 0, 0, 255], [255] * 4]:
         return True
-    if used[0] != 0 and len(used) == 1:
+    if len(used) == 1:
         return False
     outer = np.bincount(np.concatenate([ids[0], ids[-1], ids[:, 0], ids[:, -1]])).argmax()
     if palette[0, 3] == 0:
@@ -249,6 +236,6 @@ def _painted_part(alpha: NDArray[np.uint8]) -> Flags | None:
     top = int(alpha.max())
     if alpha.min() > top / 2:
         return None
-    flat = alpha[cv2.morphologyEx(alpha, cv2.MORPH_GRADIENT, np.ones((5, 5), np.uint8)) == 0]
+    flat = alpha[spread(alpha, 5) == 0]
     paints = flat[flat > max(2 * int(alpha.min()), _SMALL_ID)]
     return alpha > (paints.min() if len(paints) else top) / 2

@@ -55,7 +55,7 @@ def open_picture(file: IO[bytes], max_pixels: int, what: str) -> Iterator[Pictur
         with PIL.Image.open(file, formats=_FORMATS) as picture:
             check_size(Size(picture.height, picture.width), max_pixels, what)
             yield picture
-    except PIL.Image.DecompressionBombError:
+    except (PIL.Image.DecompressionBombError, PIL.Image.DecompressionBombWarning):
         raise LimitError(f"{what} is {past_the_limit(max_pixels)}") from None
     except PIL.UnidentifiedImageError:
         raise NotAPictureError(

@@ -34,7 +34,7 @@ def _as_path(entry: str) -> PurePosixPath:
     return PurePosixPath(entry.replace("\\", "/"))  # some Windows tools write ZIPs with backslashes
 
 
-def _is_frame(entry: str) -> bool:
+def is_frame(entry: str) -> bool:
     path = _as_path(entry)
     return path.suffix.lower() in SUFFIXES and not is_stray(path)
 
@@ -44,7 +44,7 @@ def safe_stem(entry: str) -> str:
     return re.sub(r'[<>:"|?*\x00-\x1f\x7f]', "_", stem)
 
 
-class _Stills(Video):
+class Stills(Video):
     is_container = False
     fps = FPS
 
@@ -103,6 +103,13 @@ class _Stills(Video):
             raise self.no_such_frame(start)
         return self._read(range(start, -1, -1))
 
+    def encoded(self, start: int = 0) -> Generator[bytes, None, None]:
+        """Each frame file's own bytes."""
+        with self._opener() as open_entry:
+            for entry in self._entries[start:]:
+                with open_entry(entry) as file:
+                    yield file.read()
+
     def count(self) -> int:
         return len(self._entries)
 
@@ -122,9 +129,9 @@ def _named(entry: str) -> str:
     return f"The frame {entry!r}"
 
 
-class FrameFolder(_Stills):
+class FrameFolder(Stills):
     def _list(self) -> Iterable[str]:
-        return sorted(file.name for file in self.path.iterdir() if _is_frame(file.name) and not file.is_dir())
+        return sorted(file.name for file in self.path.iterdir() if is_frame(file.name) and not file.is_dir())
 
     @contextmanager
     def _opener(self) -> Iterator[Opener]:
@@ -142,7 +149,7 @@ class _ShortReads(io.BufferedReader):
         return super().read(size)
 
 
-class FrameZip(_Stills):
+class FrameZip(Stills):
     """Nothing is unpacked to disk: each frame is inflated as it is read."""
 
     @contextmanager
@@ -161,7 +168,7 @@ class FrameZip(_Stills):
 
     def _list(self) -> Iterable[str]:
         with self._archive() as archive:
-            members = [one for one in archive.infolist() if _is_frame(one.filename) and not one.is_dir()]
+            members = [one for one in archive.infolist() if is_frame(one.filename) and not one.is_dir()]
         # As in a folder, what lies deeper than the frames (masks, thumbnails) is not part of the video.
         depth = min((len(_as_path(one.filename).parts) for one in members), default=0)
         members = [one for one in members if len(_as_path(one.filename).parts) == depth]

@@ -84,7 +84,7 @@ def segment(
     from aot.media.job_output import earlier_files
     from aot.media.video import open_video
 
-    clicks = _clicks(point or [], negative_point or [], box)
+    clicks = clicks_from(point or [], negative_point or [], box)
     if not (masks or mask or clicks):
         raise InputError("Give a MASK to start from, or pick an object with --point X,Y or --box.")
     if object_id and not clicks:
@@ -92,8 +92,7 @@ def segment(
     if frame is not None and not (masks or clicks):
         raise InputError("--frame is the frame of MASK or of the clicks, and there is neither.")
     inputs = JobInputs(open_video(video), mask_kind.value)
-    for path in masks or []:
-        inputs.add(path, None if clicks else frame)
+    inputs.add_paths(masks or [], None if clicks else frame)
     for number, file in sorted(_at_frame("--mask", "FILE", text) for text in mask or []):
         inputs.add(file, number)
     for number, one in (_object_at_frame("--absent", text) for text in absent or []):
@@ -140,7 +139,7 @@ def _numbers(flag: str, form: str, text: str) -> tuple[float, ...]:
     return numbers
 
 
-def _clicks(points: list[str], negative_points: list[str], box: str | None) -> dict[str, Any]:
+def clicks_from(points: list[str], negative_points: list[str], box: str | None) -> dict[str, Any]:
     """The keywords of `Selector.select`, or none."""
     if not points and box is None:
         if negative_points:
@@ -157,9 +156,10 @@ def _add_clicked(
     inputs: "JobInputs", frame: int, clicks: dict[str, Any], object_id: int | None, device: str
 ) -> None:
     image, size = inputs.video.frame(frame).image, inputs.video.size
-    for x, y in [*clicks["points"], *clicks["negative_points"]]:
+    # The selector checks these too, but only after its model has been loaded, and perhaps downloaded.
+    for x, y, *_ in filter(None, [*clicks["points"], *clicks["negative_points"], clicks["box"]]):
         if not (0 <= x < size.width and 0 <= y < size.height):
-            raise InputError(f"The point {x:g},{y:g} is outside the frame, which is {size}.")
+            raise InputError(f"The position {x:g},{y:g} is outside the frame, which is {size}.")
     shape = aot.Selector(aot.load(SAM, device=device), image).select(**clicks)
     if not shape.any():
         raise InputError("The clicks select nothing. Add a --point on the object, or give a --box around it.")
