@@ -9,7 +9,7 @@ from torch.nn import functional
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from aot_kernels import tiled
-from benchmarks.kernels import dense_local_attention
+from benchmarks.attention import dense_local_attention
 from tests.kernels.cases import AWKWARD, FP32, Bank, Correlation, Local
 
 # Several tiles and blocks each way, with ragged ends.

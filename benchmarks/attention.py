@@ -1,6 +1,6 @@
 """Times the kernels against what they replace. Needs only torch, and Triton on CUDA.
 
-    PYTHONPATH=kernels python benchmarks/kernels.py --device cpu|cuda [--op local|bank]
+    PYTHONPATH=kernels python benchmarks/attention.py --device cpu|cuda [--op local|bank]
 
 The contenders of a row take turns, and each figure is the median of its turns.
 """
