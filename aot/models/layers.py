@@ -1,5 +1,7 @@
 """Layers on channels-last maps, `[batch, height, width, channels]`, which every network here uses."""
 
+from collections.abc import Callable
+from functools import lru_cache, partial
 from typing import Literal
 
 import torch
@@ -16,6 +18,7 @@ _POST_OPS: dict[Activation, tuple[str | None, list[float]]] = {
     "relu": ("relu", []),
     "relu6": ("hardtanh", [0.0, 6.0]),
 }
+_PACKINGS = 4  # kept for each convolution
 
 
 def channels_first(x: Tensor) -> Tensor:
@@ -81,7 +84,7 @@ class Conv(nn.Module):
         self.stride, self.dilation, self.groups = [stride] * 2, [dilation] * 2, groups
         self.padding = [dilation * (kernel // 2) if kernel % 2 else 0] * 2
         self.activation = activation
-        self._packed: Tensor | None = None
+        self._packed: Callable[[torch.Size], Tensor] | None = None
 
     def fold(self) -> None:
         """Fold the batch norm into the weights, in fp32 before any cast."""
@@ -93,18 +96,18 @@ class Conv(nn.Module):
         self.weight.data = weight.contiguous(memory_format=torch.channels_last)
 
     def pack(self) -> None:
-        """Lay folded weights out for oneDNN once, which it would otherwise do on every call."""
+        """Lay folded weights out for oneDNN once for each shape of input, and not on every call.
+
+        Weights that were packed for another shape can send oneDNN to a kernel that is many times slower.
+        """
         if self.weight.is_cpu and self.weight.dtype == torch.float32 and torch.backends.mkldnn.is_available():
-            # Without an input's shape oneDNN packs for another kernel, and wide 1×1 layers are 3× slower.
-            typical = [1, self.weight.shape[1] * self.groups, 32, 56]
-            self._packed = torch.ops.mkldnn._reorder_convolution_weight(
-                self.weight, self.padding, self.stride, self.dilation, self.groups, typical
-            )
+            layer = self.weight, self.padding, self.stride, self.dilation, self.groups
+            self._packed = lru_cache(_PACKINGS)(partial(torch.ops.mkldnn._reorder_convolution_weight, *layer))
 
     def forward(self, x: Tensor, residual: Tensor | None = None) -> Tensor:
         x = channels_first(x.contiguous())
         if not torch.compiler.is_compiling() and self._packed is not None:  # packed weights do not trace
-            return channels_last(self._fused(x, residual))
+            return channels_last(self._fused(x, self._packed(x.shape), residual))
         x = F.conv2d(x, self.weight, self.bias, self.stride, self.padding, self.dilation, self.groups)
         x = channels_last(x)
         if self.norm is not None:
@@ -115,8 +118,8 @@ class Conv(nn.Module):
             return x.relu_()
         return x.clamp_(0, 6) if self.activation == "relu6" else x
 
-    def _fused(self, x: Tensor, residual: Tensor | None) -> Tensor:
-        conv = self._packed, self.bias, self.padding, self.stride, self.dilation, self.groups
+    def _fused(self, x: Tensor, packed: Tensor, residual: Tensor | None) -> Tensor:
+        conv = packed, self.bias, self.padding, self.stride, self.dilation, self.groups
         op = torch.ops.mkldnn._convolution_pointwise
         name, limits = _POST_OPS[self.activation]
         if residual is None:
