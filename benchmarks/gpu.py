@@ -3,7 +3,6 @@
 Runs from a bare clone, with no weights, network or install of this project.
 """
 
-import importlib
 import sys
 from pathlib import Path
 
@@ -30,11 +29,13 @@ def main() -> int:
     import pytest
     import torch
 
+    from benchmarks import attention
+
     if not torch.cuda.is_available():
         sys.exit("This torch sees no CUDA device.")
     print(f"{torch.cuda.get_device_name()}, torch {torch.__version__}")
     status = pytest.main(["-m", "gpu", "-q", "-s", *(str(ROOT / test) for test in TESTS)])
-    importlib.import_module("benchmarks.kernels").main("cuda")
+    attention.main("cuda")
     print_speeds("cuda")
     return status
 
