@@ -1,0 +1,77 @@
+// Building and finding elements. Text only ever enters the page as text nodes.
+
+import { icon } from "./icons.js";
+
+export function element(tag, properties = {}, ...children) {
+  const made = Object.assign(document.createElement(tag), properties);
+  made.append(...children);
+  return made;
+}
+
+export function iconButton(name, label, onclick) {
+  return element("button", { className: "quiet", ariaLabel: label, onclick }, icon(name));
+}
+
+/** Draws the icons under `root`, adds each key to its tooltip, and returns the elements by `data-ref`. */
+function bind(root) {
+  for (const holder of root.querySelectorAll("[data-icon]")) holder.prepend(icon(holder.dataset.icon));
+  for (const button of root.querySelectorAll("[data-key]")) {
+    button.ariaKeyShortcuts = button.dataset.key;
+    button.title = `${button.title || button.ariaLabel || button.textContent} (${button.dataset.key})`;
+  }
+  const named = [...root.querySelectorAll("[data-ref]")].map((found) => [found.dataset.ref, found]);
+  return { root, ...Object.fromEntries(named) };
+}
+
+export function fromTemplate(id) {
+  return bind(document.importNode(document.getElementById(id).content.firstElementChild, true));
+}
+
+/** What every view shares: the masthead, the dialogs and the toasts. */
+export const shell = bind(document.body);
+
+/** Leaves equal text alone, so that a screen reader does not say it again. */
+export function setText(target, text) {
+  if (target.textContent !== text) target.textContent = text;
+}
+
+/** Unlike `disabled`, this leaves the focus on a button that has just been used up. */
+export function setEnabled(button, enabled) {
+  button.ariaDisabled = String(!enabled);
+}
+
+/** Matches a canvas to its box on the screen, clears it, and returns a context that counts in CSS pixels. */
+export function freshContext(canvas) {
+  const [width, height] = [canvas.clientWidth, canvas.clientHeight].map((side) => Math.round(side * devicePixelRatio));
+  if (canvas.width !== width || canvas.height !== height) Object.assign(canvas, { width, height });
+  const context = canvas.getContext("2d");
+  context.reset();
+  context.scale(devicePixelRatio, devicePixelRatio);
+  return context;
+}
+
+export function onResize(target, signal, callback) {
+  const observer = new ResizeObserver(callback);
+  observer.observe(target);
+  signal.addEventListener("abort", () => observer.disconnect());
+}
+
+export function chooseFiles(multiple, onFiles) {
+  const input = element("input", { type: "file", multiple });
+  input.onchange = () => input.files.length && onFiles([...input.files]);
+  input.click();
+}
+
+/** Takes files dropped anywhere on the page, and lights `target` while they are dragged. */
+export function acceptDrops(target, signal, onFiles) {
+  const light = (on) => target.classList.toggle("dragging", on);
+  addEventListener("dragover", (event) => light(event.dataTransfer.types.includes("Files")), { signal });
+  addEventListener("dragleave", () => light(false), { signal });
+  const drop = ({ dataTransfer: { files } }) => {
+    light(false);
+    if (files.length) onFiles([...files]);
+  };
+  addEventListener("drop", drop, { signal });
+}
+
+addEventListener("click", (event) => event.target.closest("[aria-disabled=true]") && event.stopPropagation(), true);

@@ -1,0 +1,168 @@
+// The view of one job. It joins the parts, and draws them again whenever one of them changes.
+
+import { acceptDrops, chooseFiles, fromTemplate, setEnabled, setText } from "./dom.js";
+import { setUpDownloads } from "./downloads.js";
+import { Edits } from "./edits.js";
+import { setIcon } from "./icons.js";
+import { Job } from "./job.js";
+import { bindKeys } from "./keys.js";
+import { Objects } from "./objects.js";
+import { Player } from "./player.js";
+import { Stage } from "./stage.js";
+import { renderFindings, renderSummary } from "./summary.js";
+import { Timeline } from "./timeline.js";
+import { Tools } from "./tools.js";
+import { clock } from "./words.js";
+
+const ADDRESS_DELAY_MS = 300; // browsers limit how often the address may change
+const LONG_STEP = 10;
+
+export async function showEditor({ info, signal, mount }, id, firstFrame) {
+  const job = new Job(id, signal);
+  await job.refresh();
+  const ui = fromTemplate("editor");
+  let following = job.active && !firstFrame; // whether the picture keeps up with a run
+  let addressTimer;
+
+  const player = new Player(job, signal, renderFrame);
+  const edits = new Edits(job, render);
+  const tools = new Tools(ui, info, signal, renderFrame);
+  const objects = new Objects(ui, info.limits.objects, signal, {
+    onChange: render,
+    onRename: (object, name) => edits.rename(object, name),
+    onDelete: (object) => edits.remove(player.frame, object),
+  });
+  const stage = new Stage(ui.stage, tools, signal, {
+    onStart: () => player.pause(),
+    onMark: (gesture) => edits.mark(player.shown, selected(), gesture),
+  });
+  const timeline = new Timeline(ui.timeline, job, objects, signal, go);
+
+  const selected = () => ({ id: objects.selected, name: objects.givenName(objects.selected) });
+
+  function go(frame) {
+    following = false;
+    if (Number.isInteger(frame)) player.seek(frame);
+  }
+
+  function pick({ frame, object }) {
+    go(frame);
+    if (job.has(object)) objects.select(object);
+  }
+
+  function nextFinding() {
+    const inOrder = job.findings.toSorted((one, other) => one.frame - other.frame);
+    if (inOrder.length) pick(inOrder.find(({ frame }) => frame > player.frame) ?? inOrder[0]);
+  }
+
+  function stateOf(object) {
+    const { frame, records } = player.shown ?? { frame: player.frame, records: [] };
+    const record = records.find((one) => one.id === object);
+    return job.saidOf(object, frame) ?? (record ? (record.visible ? record.score : "hidden") : "");
+  }
+
+  /** The address changes before `signal` aborts, so it alone can say whether the user is still here. */
+  function rememberFrame() {
+    if (location.hash.startsWith(`#/jobs/${id}`)) history.replaceState(null, "", `#/jobs/${id}/${player.frame}`);
+  }
+
+  function renderFrame() {
+    const { frame, shown, playing } = player;
+    objects.render(job.data.objects, stateOf, job.active);
+    timeline.showFrame(frame);
+    if (document.activeElement !== ui.frame || playing) ui.frame.value = frame;
+    ui.frame.max = player.last;
+    ui.play.ariaLabel = playing ? "Pause" : "Play";
+    setIcon(ui.play, playing ? "pause" : "play");
+    setText(ui.hint, job.active ? "Masks appear as they are made." : tools.hint(objects.nameOf(objects.selected)));
+    renderActions();
+    clearTimeout(addressTimer);
+    addressTimer = setTimeout(rememberFrame, ADDRESS_DELAY_MS);
+    if (!shown) return;
+
+    const { stale_from: staleFrom, revision } = job.data;
+    ui.badge.hidden = job.active || !revision || staleFrom === null || shown.frame < staleFrom;
+    setText(ui.badge, shown.records.length ? "Track again to update" : "Not tracked yet");
+    setText(ui.position, `of ${player.last} · ${clock(shown.time)}`);
+    stage.show({
+      picture: shown.picture,
+      size: job.size,
+      label: `Frame ${shown.frame}`,
+      shapes: job.shapes(shown.frame, shown.records),
+      nameOf: (object) => objects.nameOf(object),
+      selected: objects.selected,
+      clicks: edits.clicksOn(shown.frame, objects.selected),
+      locked: job.active,
+    });
+  }
+
+  function renderActions() {
+    const [frame, object, free] = [player.frame, objects.selected, !job.active];
+    const said = job.saidOf(object, frame);
+    const marked = job.framesWith("objects", object);
+    ui.absent.ariaPressed = String(said === "absent");
+    // Neither may take an object's only shape, which would delete the object.
+    setEnabled(ui.absent, free && said !== "removed" && marked.some((other) => other !== frame));
+    setEnabled(ui.end, free && said !== "removed" && marked[0] < frame);
+    setEnabled(ui.clear, free && (said === "removed" ? job.framesWith("removed", object).includes(frame) : said));
+    for (const button of [ui.maskFile, ui.shapeFile]) setEnabled(button, free);
+    setEnabled(ui.undo, free && edits.canUndo);
+    setEnabled(ui.redo, free && edits.canRedo);
+  }
+
+  function render() {
+    objects.reserve(job.scores.keys());
+    renderFrame();
+    renderSummary(ui, job);
+    renderFindings(ui, job, objects, pick);
+    timeline.draw();
+  }
+
+  job.onChange = () => {
+    const newest = job.data.progress?.frame ?? null;
+    if (following && newest !== null) player.seek(newest);
+    else player.refresh();
+    following &&= job.active;
+    render();
+  };
+
+  const step = (frames) => () => go(player.frame + frames);
+  ui.previous.onclick = step(-1);
+  ui.next.onclick = step(1);
+  ui.play.onclick = () => {
+    following = false;
+    return player.playing ? player.pause() : player.play();
+  };
+  ui.frame.onchange = () => {
+    go(ui.frame.valueAsNumber);
+    ui.frame.value = player.frame;
+  };
+  ui.track.onclick = () => {
+    following = !job.active;
+    return edits.toggleRun();
+  };
+  ui.undo.onclick = async () => go(await edits.undo());
+  ui.redo.onclick = async () => go(await edits.redo());
+  ui.absent.onclick = () => edits.toggleAbsent(player.frame, objects.selected);
+  ui.end.onclick = () => edits.remove(player.frame, objects.selected, player.frame);
+  ui.clear.onclick = () => edits.clear(player.frame, objects.selected);
+  const loadMask = ([file]) => edits.loadFile(player.frame, file);
+  ui.maskFile.onclick = () => chooseFiles(false, loadMask);
+  ui.shapeFile.onclick = () => chooseFiles(false, ([file]) => edits.loadFile(player.frame, file, selected()));
+  acceptDrops(ui.stage, signal, loadMask);
+  setUpDownloads(ui, job, info.exports);
+  bindKeys(signal, {
+    " ": () => ui.play.click(),
+    ArrowLeft: step(-1),
+    ArrowRight: step(1),
+    PageUp: step(-LONG_STEP),
+    PageDown: step(LONG_STEP),
+    Home: () => go(0),
+    End: () => go(player.last),
+    w: nextFinding,
+  });
+
+  mount(ui.root, job.data.name);
+  render();
+  await player.seek(firstFrame);
+}

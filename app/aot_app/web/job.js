@@ -1,0 +1,154 @@
+// The page's copy of one job: its state, labels, scores and findings, kept up to date.
+
+import { call } from "./api.js";
+import { decode, without } from "./masks.js";
+import { coalesced, sleep } from "./tasks.js";
+
+const PAGE_FRAMES = 1000;
+const RETRY_MS = 1000;
+
+export class Job {
+  /** As the API gives it. */
+  data = null;
+  /** Frame → that frame's labels, in rising order. */
+  labels = new Map();
+  /** Object id → an array, by frame, of scores; a hidden object's is null. */
+  scores = new Map();
+  findings = [];
+  /** Changes whenever the masks may have. */
+  masksVersion = 0;
+  offline = false;
+  onChange = () => {};
+  #signal;
+  #watching = false;
+  #labelsChanged = true;
+
+  constructor(id, signal) {
+    [this.path, this.#signal] = [`v1/jobs/${id}`, signal];
+  }
+
+  get active() {
+    return ["queued", "running"].includes(this.data.status);
+  }
+
+  get size() {
+    return { width: this.data.width, height: this.data.height };
+  }
+
+  /** An estimate, until the server has counted. */
+  get frameCount() {
+    return this.data.frame_count ?? this.data.progress?.total ?? 1;
+  }
+
+  /** Not tied to the view's signal: an edit that was made is saved, even if the user then leaves. */
+  call(method, path = "", options = {}) {
+    return call(method, this.path + path, options);
+  }
+
+  has(id) {
+    return this.data.objects.some((object) => object.id === id);
+  }
+
+  framesWith(kind, id) {
+    const has = (labels) => labels[kind].some((entry) => (entry.id ?? entry) === id);
+    return [...this.labels.values()].filter(has).map(({ frame }) => frame);
+  }
+
+  /** What the user last said of an object, up to this frame: "marked", "absent", "removed" or null. */
+  saidOf(id, frame) {
+    const last = (kind) => this.framesWith(kind, id).findLast((other) => other <= frame) ?? -1;
+    if (last("removed") > last("objects")) return "removed";
+    return last("objects") === frame ? "marked" : last("absent") === frame ? "absent" : null;
+  }
+
+  /** Id → mask: the tracked `records` of a frame, with what the user has said laid over them. */
+  shapes(frame, records) {
+    const marked = (this.labels.get(frame)?.objects ?? []).map(({ id, rle }) => [id, decode(rle.counts)]);
+    const tracked = records
+      .filter(({ id }) => this.has(id) && !this.saidOf(id, frame))
+      .map(({ id, rle }) => [id, marked.reduce((mask, [, over]) => without(mask, over), decode(rle.counts))]);
+    return new Map([...tracked, ...marked]);
+  }
+
+  refreshLabels() {
+    this.#labelsChanged = true;
+    return this.refresh();
+  }
+
+  /** All that is fetched appears at once, so no part of the page is ahead of another. */
+  refresh = coalesced(async () => {
+    const [old, withLabels] = [this.data, this.#labelsChanged];
+    this.#labelsChanged = false;
+    const [data, labels] = await Promise.all([this.#get(""), withLabels && this.#get("/labels")]);
+    const revised = data.revision !== old?.revision;
+    const made = revised ? {} : madeSince(old.progress, data.progress);
+    const scores = revised ? new Map() : this.scores;
+    if (made) await this.#loadScores(scores, made);
+    if (revised && data.revision) this.findings = (await this.#get("/review")).review;
+    if (labels) this.labels = new Map(labels.labels.map((entry) => [entry.frame, entry]));
+    if (made || data.status !== old.status) this.masksVersion++;
+    Object.assign(this, { data, scores, offline: false });
+    this.onChange();
+    this.#watch();
+  });
+
+  #get(path) {
+    return this.call("GET", path, { signal: this.#signal });
+  }
+
+  async #loadScores(scores, { start = 0, end }) {
+    for (let more = true; more; ) {
+      const query = { start, ...(end !== undefined && { end }), limit: PAGE_FRAMES, rle: false, latest: true };
+      const { frames } = await this.#get(`/records?${new URLSearchParams(query)}`);
+      for (const { frame, objects } of frames) {
+        for (const { id, score, visible } of objects) {
+          if (!scores.has(id)) scores.set(id, []);
+          scores.get(id)[frame] = visible ? score : null;
+        }
+        start = frame + 1;
+      }
+      more = frames.length === PAGE_FRAMES;
+    }
+  }
+
+  /** Follows a run, or waits for the frame count, and outlasts a restart of the server. */
+  async #watch() {
+    if (this.#watching) return;
+    this.#watching = true;
+    try {
+      while (this.active || this.data.frame_count === null) {
+        if (this.active && !this.offline) await this.#followEvents();
+        else await sleep(RETRY_MS);
+        await this.refresh().catch((error) => {
+          if (error.status !== 0 && !(error.status >= 500)) throw error;
+          this.offline = true;
+          this.onChange();
+        });
+      }
+    } finally {
+      this.#watching = false;
+    }
+  }
+
+  /** Resolves when the stream ends or breaks. The refresh that follows it finds out which, and why. */
+  async #followEvents() {
+    this.#signal.throwIfAborted();
+    const source = new EventSource(`${this.path}/events`);
+    const close = () => source.close();
+    this.#signal.addEventListener("abort", close);
+    source.onmessage = () => this.refresh().catch(() => {});
+    await new Promise((resolve) => (source.onerror = resolve));
+    close();
+    this.#signal.removeEventListener("abort", close);
+    if (this.active) await sleep(RETRY_MS);
+  }
+}
+
+/** A range that holds the frames made between two readings of a run, which may have turned round; or null. */
+function madeSince(before, now) {
+  const sameRun = before?.revision === now?.revision && before?.done > 0;
+  const fresh = (now?.done ?? 0) - (sameRun ? before.done : 0);
+  if (fresh <= 0) return null;
+  const ends = sameRun ? [before.frame, now.frame] : [now.frame + fresh, now.frame];
+  return { start: Math.max(0, Math.min(...ends) - fresh), end: Math.max(...ends) };
+}

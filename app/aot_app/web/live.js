@@ -1,0 +1,95 @@
+// The live view: the webcam, tracked as it comes.
+
+import { openCamera } from "./camera.js";
+import { fromTemplate, setEnabled, setText } from "./dom.js";
+import { Feed } from "./feed.js";
+import { setIcon } from "./icons.js";
+import { bindKeys } from "./keys.js";
+import { Objects } from "./objects.js";
+import { trackingOptions } from "./options.js";
+import { Session } from "./session.js";
+import { Stage } from "./stage.js";
+import { clearErrors, showError } from "./toasts.js";
+import { Tools } from "./tools.js";
+
+export async function showLive({ info, signal, mount }) {
+  const ui = fromTemplate("live");
+  const readOptions = await trackingOptions(ui.options, signal);
+  let [running, session, feed] = [null, null, null];
+
+  const tools = new Tools(ui, info, signal, render);
+  const objects = new Objects(ui, info.limits.objects, signal, {
+    onChange: render,
+    onRename: render,
+    onDelete: (id) => feed.remove(id),
+  });
+  const stage = new Stage(ui.stage, tools, signal, {
+    onStart: clearErrors,
+    onMark: (gesture) => feed.mark(objects.selected, gesture),
+  });
+
+  async function start() {
+    const own = (running = new AbortController());
+    const during = AbortSignal.any([signal, own.signal]);
+    const onLost = () => {
+      showError("The camera was disconnected.");
+      stop();
+    };
+    clearErrors();
+    render();
+    try {
+      const camera = await openCamera(during, onLost);
+      session = await Session.create(readOptions(), during);
+      feed = Object.assign(new Feed(camera, session, render), { isHeld: () => stage.gesture });
+      await Promise.all([session.stayConnected(during, render), feed.run(during)]);
+    } finally {
+      if (running === own) stop();
+    }
+  }
+
+  function stop() {
+    running?.abort();
+    [running, session, feed] = [null, null, null];
+    render();
+  }
+
+  function status() {
+    if (!running) return "Camera off";
+    if (!feed?.shown) return "Starting…";
+    if (!session.connected) return "Reconnecting…";
+    return feed.paused ? "Paused" : "Live";
+  }
+
+  function render() {
+    const { shown, paused, rate, delay, size } = feed ?? {};
+    const records = shown?.records ?? [];
+    const stateOf = (id) => records.filter((one) => one.id === id).map((one) => (one.visible ? one.score : "hidden"))[0];
+    objects.render(records, stateOf, !shown);
+    ui.intro.hidden = Boolean(shown);
+    ui.badge.hidden = !shown;
+    ui.badge.classList.toggle("running", status() === "Live");
+    for (const place of [ui.status, ui.badge]) setText(place, status());
+    setText(ui.facts, shown ? `${size.width}×${size.height} · ${session.model}` : "Start the camera, then mark an object.");
+    setText(ui.rate, rate && !paused ? `${rate.toFixed(1)} fps` : "–");
+    setText(ui.delay, delay && !paused ? `${Math.round(delay)} ms` : "–");
+    setText(ui.hint, shown ? tools.hint(objects.nameOf(objects.selected)) : "");
+    setText(ui.power, running ? "Stop camera" : "Start camera");
+    ui.power.classList.toggle("primary", !running);
+    ui.play.ariaLabel = paused ? "Resume" : "Pause";
+    setIcon(ui.play, paused ? "play" : "pause");
+    setEnabled(ui.play, shown);
+    const nameOf = (id) => objects.nameOf(id);
+    const { selected } = objects;
+    stage.show(shown && { ...shown, size, nameOf, selected, label: "Camera", clicks: shown.clicks[selected], locked: false });
+  }
+
+  ui.power.onclick = () => (running ? stop() : start());
+  ui.play.onclick = () => {
+    feed.paused = !feed.paused;
+    render();
+  };
+  bindKeys(signal, { " ": () => ui.play.click() });
+  addEventListener("pagehide", stop, { signal });
+  mount(ui.root, "Live");
+  render();
+}

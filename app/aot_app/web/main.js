@@ -1,0 +1,64 @@
+// Shows the view that the address names: #/, #/jobs/ID/FRAME or #/live.
+
+import { call, Problem } from "./api.js";
+import { element, shell } from "./dom.js";
+import { showEditor } from "./editor.js";
+import { showHome } from "./home.js";
+import { signIn } from "./key.js";
+import { bindButtonKeys } from "./keys.js";
+import { showLive } from "./live.js";
+import { clearErrors, showError } from "./toasts.js";
+
+let leaving = new AbortController();
+
+/** A view gets `{info, signal, mount}`, and stops all that it started when `signal` aborts. */
+async function route() {
+  leaving.abort();
+  const { signal } = (leaving = new AbortController());
+  const [, jobId, frame] = location.hash.match(/^#\/jobs\/([\w-]+)(?:\/(\d+))?/) ?? [];
+  const live = location.hash === "#/live";
+  shell.videosTab.ariaCurrent = live ? null : "page";
+  shell.liveTab.ariaCurrent = live ? "page" : null;
+  shell.main.replaceChildren();
+  clearErrors();
+
+  const mount = (root, title) => {
+    signal.throwIfAborted();
+    document.title = `${title} · aot-runtime`;
+    shell.main.replaceChildren(root);
+    shell.main.focus({ preventScroll: true });
+    bindButtonKeys(signal, document.body);
+  };
+  try {
+    await signIn();
+    const view = { info: await call("GET", "v1/info", { signal }), signal, mount };
+    if (jobId) await showEditor(view, jobId, Number(frame ?? 0));
+    else await (live ? showLive : showHome)(view);
+  } catch (error) {
+    if (!(error instanceof Problem) || shell.main.firstChild) throw error;
+    mount(deadEnd(error), "Not available");
+  }
+}
+
+function deadEnd({ status, message }) {
+  const gone = status === 404;
+  const way = gone
+    ? element("a", { className: "button primary", href: "#/" }, "Go to your videos")
+    : element("button", { className: "primary", onclick: route }, "Try again");
+  const title = element("h1", {}, gone ? "This video is not here" : "This page cannot be shown");
+  const reason = gone ? "It was deleted, has expired, or belongs to another key." : message;
+  return element("div", { className: "blank" }, title, element("p", { className: "muted" }, reason), way);
+}
+
+// Every failure that nothing else handles ends here, in words.
+addEventListener("unhandledrejection", (event) => {
+  const { reason } = event;
+  const [left, known] = [reason?.name === "AbortError", reason instanceof Problem];
+  if (left || known) event.preventDefault();
+  if (!left) showError(known ? reason.message : `Something went wrong on this page: ${reason?.message}`);
+});
+// A browser would leave the page to open a dropped file.
+for (const type of ["dragover", "drop"]) addEventListener(type, (event) => event.preventDefault());
+shell.showKeys.onclick = () => shell.keysDialog.showModal();
+addEventListener("hashchange", route);
+route();

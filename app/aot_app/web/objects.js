@@ -1,0 +1,127 @@
+// The list of objects: which one is selected, their names, and those that have no shape yet.
+
+import { element, iconButton, setEnabled, setText } from "./dom.js";
+import { bindKeys } from "./keys.js";
+import { colourOf } from "./paint.js";
+import { nameOf, percent } from "./words.js";
+
+const MAX_ID = 65535;
+
+export class Objects {
+  selected = null;
+  #entries = new Map(); // id → {id, name, savedName, shaped, row}
+  #usedIds = new Set();
+  #ui;
+  #limit;
+  #handlers;
+
+  /** `ui` has the `objects` list and the `add` button. `handlers` are `onChange()`, `onRename(id, name)`, `onDelete(id)`. */
+  constructor(ui, limit, signal, handlers) {
+    [this.#ui, this.#limit, this.#handlers] = [ui, limit, handlers];
+    ui.add.onclick = () => this.select(this.#create().id);
+    const pick = (index) => [index + 1, () => this.#all[index] && this.select(this.#all[index].id)];
+    bindKeys(signal, Object.fromEntries(Array.from({ length: 9 }, (_, index) => pick(index))));
+  }
+
+  get #all() {
+    return [...this.#entries.values()].sort((a, b) => a.id - b.id);
+  }
+
+  /** What the user typed for an object, or null. */
+  givenName(id) {
+    return this.#entries.get(id)?.name ?? null;
+  }
+
+  nameOf(id) {
+    return nameOf({ id, name: this.givenName(id) });
+  }
+
+  select(id) {
+    this.selected = id;
+    this.#handlers.onChange();
+  }
+
+  /** Keeps new objects off ids that old masks still carry. */
+  reserve(ids) {
+    for (const id of ids) this.#usedIds.add(id);
+  }
+
+  /**
+   * `shaped` lists `{id, name}` of the objects that the server knows; an undefined name is left as typed.
+   * `stateOf(id)` is a score or a word.
+   */
+  render(shaped, stateOf, locked) {
+    const ids = new Set(shaped.map(({ id }) => id));
+    for (const { id, name } of shaped) {
+      const entry = this.#entries.get(id) ?? this.#create(id);
+      // Only a change on the server replaces what was typed, which may still be on its way there.
+      if (name !== undefined && name !== entry.savedName) entry.name = entry.savedName = name;
+      entry.shaped = true;
+    }
+    for (const entry of this.#all.filter(({ id, shaped }) => shaped && !ids.has(id))) {
+      entry.shaped = false;
+      if (entry.id !== this.selected) this.#drop(entry.id);
+    }
+    if (!this.#entries.has(this.selected)) this.selected = (this.#all[0] ?? this.#create()).id;
+    this.#all.forEach((entry, index) => this.#renderRow(entry, index, entry.shaped ? stateOf(entry.id) : "new", locked));
+    setEnabled(this.#ui.add, !locked && this.#entries.size < this.#limit);
+  }
+
+  #renderRow({ id, name, shaped, row }, index, state, locked) {
+    const [pick, input, stateText, remove] = row.children;
+    const list = this.#ui.objects;
+    if (list.children[index] !== row) list.insertBefore(row, list.children[index] ?? null);
+    pick.ariaPressed = String(id === this.selected);
+    pick.ariaLabel = `Select ${this.nameOf(id)}`;
+    remove.ariaLabel = `Delete ${this.nameOf(id)}`;
+    setEnabled(remove, !locked && (shaped || this.#entries.size > 1));
+    if (document.activeElement !== input) input.value = name ?? "";
+    setText(stateText, typeof state === "number" ? percent(state) : state);
+    stateText.title = typeof state === "number" ? "How sure the model is on this frame" : "";
+  }
+
+  #freeId() {
+    const next = Math.max(0, ...this.#usedIds) + 1;
+    if (next <= MAX_ID) return next;
+    for (let id = 1; ; id++) if (!this.#usedIds.has(id)) return id;
+  }
+
+  #create(id = this.#freeId()) {
+    const input = element("input", { placeholder: nameOf({ id }), ariaLabel: `Name of object ${id}`, maxLength: 200 });
+    const row = element(
+      "li",
+      { onclick: ({ target }) => remove.contains(target) || this.select(id) },
+      element("button", { className: "swatch" }, String(id)),
+      input,
+      element("span", { className: "muted figures" }),
+    );
+    const remove = row.appendChild(iconButton("trash", "", () => this.#delete(entry)));
+    const entry = { id, name: null, savedName: null, shaped: false, row };
+    row.style.setProperty("--colour", colourOf(id));
+    input.onkeydown = (event) => {
+      if (event.key === "Escape") input.value = entry.name ?? "";
+      if (!["Enter", "Escape"].includes(event.key) || event.isComposing) return;
+      event.preventDefault();
+      row.firstChild.focus();
+    };
+    input.onchange = () => {
+      entry.name = input.value.trim() || null;
+      this.#handlers.onRename(id, entry.name);
+    };
+    this.#entries.set(id, entry);
+    this.#usedIds.add(id);
+    return entry;
+  }
+
+  async #delete({ id, shaped }) {
+    if (shaped) await this.#handlers.onDelete(id);
+    this.#drop(id);
+    this.#ui.add.focus();
+    this.#handlers.onChange();
+  }
+
+  #drop(id) {
+    this.#entries.get(id)?.row.remove();
+    this.#entries.delete(id);
+  }
+}

@@ -1,0 +1,65 @@
+// What the editor's side panel says of a job: its facts, its run, and the frames worth a look.
+
+import { element, setEnabled, setText } from "./dom.js";
+import { count, duration, percent, statusOf } from "./words.js";
+
+const REASONS = {
+  low_score: "is unsure",
+  score_drop: "became unsure",
+  disappeared: "disappeared",
+  reappeared: "came back",
+};
+
+function detailOf({ data, active, offline }) {
+  if (offline) return "Waiting for the server…";
+  if (active) {
+    const { done, total, seconds_left: seconds } = data.progress;
+    const made = total ? `${done} of ${total}` : count(done, "frame");
+    return seconds ? `${made} · ${duration(seconds)} left` : made;
+  }
+  if (!data.objects.length) return "Mark an object first";
+  if (data.stale_from === null) return "Up to date";
+  return data.revision ? `From frame ${data.stale_from}` : count(data.objects.length, "object");
+}
+
+export function renderSummary(ui, job) {
+  const { data, active } = job;
+  const frames = data.frame_count === null ? "counting frames…" : count(data.frame_count, "frame");
+  setText(ui.name, (ui.name.title = data.name));
+  setText(ui.facts, `${data.width}×${data.height} · ${frames} · ${data.model}`);
+  setText(ui.status, statusOf(data));
+  setText(ui.detail, detailOf(job));
+
+  ui.progress.hidden = !active;
+  if (data.progress?.done && data.progress.total) ui.progress.value = data.progress.done / data.progress.total;
+  else ui.progress.removeAttribute("value");
+  const current = data.stale_from === null;
+  setText(ui.track, active ? "Stop" : data.revision ? "Track again" : "Track");
+  ui.track.classList.toggle("primary", !active && !current);
+  ui.download.classList.toggle("primary", !active && current);
+  setEnabled(ui.track, data.objects.length > 0);
+  setEnabled(ui.download, data.revision > 0);
+
+  const remark = (className) => (text) => element("li", { className }, text);
+  const errors = [data.error].filter(Boolean).map(remark("note error"));
+  ui.remarks.replaceChildren(...errors, ...[...data.warnings, ...data.notices].map(remark("note")));
+}
+
+/** Buttons are reused, so that one keeps the focus while the picture follows it. */
+export function renderFindings(ui, job, objects, onPick) {
+  const findings = job.findings.filter(({ object }) => job.has(object));
+  const rows = ui.findings.children;
+  ui.review.hidden = !job.data.revision;
+  ui.noFindings.hidden = findings.length > 0;
+  while (rows.length > findings.length) rows[0].remove();
+  while (rows.length < findings.length) {
+    const parts = [element("strong"), element("span"), element("span", { className: "muted figures" })];
+    ui.findings.append(element("li", {}, element("button", { className: "quiet" }, ...parts)));
+  }
+  findings.forEach((finding, index) => {
+    const button = rows[index].firstChild;
+    const reason = `${objects.nameOf(finding.object)} ${REASONS[finding.reason] ?? REASONS.low_score}`;
+    [`Frame ${finding.frame}`, reason, percent(finding.score)].forEach((text, at) => setText(button.children[at], text));
+    button.onclick = () => onPick(finding);
+  });
+}

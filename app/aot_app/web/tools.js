@@ -1,0 +1,89 @@
+// The toolbar: which tool is in hand, and why clicks cannot be had when they cannot.
+
+import { call } from "./api.js";
+import { fromTemplate, setEnabled, setText } from "./dom.js";
+import { isStroke } from "./gestures.js";
+import { bindKeys } from "./keys.js";
+import { sleep } from "./tasks.js";
+
+const POLL_MS = 1000;
+
+const HINTS = {
+  click: (name) => `Click ${name}. More clicks refine it, and a right-click excludes.`,
+  exclude: (name) => `Click what is not part of ${name}.`,
+  box: (name) => `Drag a box around ${name}.`,
+  brush: (name) => `Paint over ${name}.`,
+  eraser: (name) => `Rub out what is not part of ${name}.`,
+};
+
+export class Tools {
+  tool = "click";
+  masksHidden = false;
+  #chosen = "click";
+  #ui = fromTemplate("tools");
+  #clicks;
+  #note;
+
+  /** `slots` has the places for the `tools`, the `clicksNote` and the `hide` button. */
+  constructor(slots, info, signal, onChange) {
+    const { root, group, size } = this.#ui;
+    const changed = () => {
+      this.#render();
+      onChange();
+    };
+    [this.#clicks, this.#note] = [info.clicks, slots.clicksNote];
+    slots.tools.replaceWith(root);
+    for (const button of group.children) {
+      button.onclick = () => {
+        this.#chosen = button.value;
+        changed();
+      };
+    }
+    slots.hide.ariaPressed = "false";
+    slots.hide.onclick = () => {
+      this.masksHidden = !this.masksHidden;
+      slots.hide.ariaPressed = String(this.masksHidden);
+      changed();
+    };
+    size.oninput = changed;
+    const resize = (steps) => () => {
+      size.stepUp(steps);
+      changed();
+    };
+    bindKeys(signal, { "[": resize(-1), "]": resize(1) });
+    this.#render();
+    this.#awaitClicks(signal, changed);
+  }
+
+  /** In source pixels: from one pixel across, to a sixth of the picture. */
+  radius({ width, height }) {
+    const { valueAsNumber, max } = this.#ui.size;
+    return 0.5 + (Math.max(width, height) / 12) * ((valueAsNumber - 1) / (max - 1)) ** 1.5;
+  }
+
+  hint(name) {
+    return HINTS[this.tool](name);
+  }
+
+  async #awaitClicks(signal, changed) {
+    while (this.#clicks.status === "loading") {
+      await sleep(POLL_MS);
+      this.#clicks = (await call("GET", "v1/info", { signal })).clicks;
+      changed();
+    }
+  }
+
+  #render() {
+    const { status, reason } = this.#clicks;
+    const usable = (tool) => status === "ready" || isStroke({ tool });
+    this.tool = usable(this.#chosen) ? this.#chosen : "brush";
+    for (const button of this.#ui.group.children) {
+      button.ariaPressed = String(button.value === this.tool);
+      setEnabled(button, usable(button.value));
+    }
+    this.#ui.sizeField.hidden = !isStroke(this);
+    this.#note.hidden = status === "ready";
+    const why = status === "loading" ? "The click model is still loading." : `Clicks are unavailable. ${reason}`;
+    setText(this.#note, `${why} You can mark objects with the brush.`);
+  }
+}
