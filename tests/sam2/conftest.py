@@ -5,5 +5,5 @@ from benchmarks.sam2_peer import load_peer
 
 @pytest.fixture(scope="session")
 def peer_model():
-    """`transformers`' network, at a side of 256."""
-    return load_peer(256)
+    """`transformers`' network, at a side of 192."""
+    return load_peer(192)

@@ -1,11 +1,10 @@
 """The fast paths against their plain twins, the traced graphs against eager code, and scratch memory."""
 
-from itertools import accumulate
-
 import pytest
 import torch
 from torch import nn
 
+from aot.bench import scratch_peak
 from aot.models.base import Memory
 from aot.models.sam2 import memory_attention, parts
 from aot.models.sam2.axial_recall import AxialRecall
@@ -101,13 +100,10 @@ def test_a_step_traces_whole_and_serves_other_memory(sam, trace):
         torch.testing.assert_close(traced(*example), step(*example), atol=5e-4, rtol=0)
 
 
-@pytest.mark.parametrize(("side", "groups"), [(384, 1), (192, 10)])
-def test_scratch_memory_is_within_its_bound(sam, side, groups):
+@pytest.mark.parametrize(("side", "groups", "way"), [(384, 1, AxialRecall), (128, 10, Recall)])
+def test_scratch_memory_is_within_its_bound(sam, side, groups, way, monkeypatch):
+    monkeypatch.setattr(memory_attention, "AxialRecall", way)
     size = Size(side, side)
     example = inputs(sam, size, groups, references=10)
-    with torch.profiler.profile(profile_memory=True) as profile:
-        Step(sam)(*example)
-    events = sorted(profile.profiler.kineto_results.events(), key=lambda event: event.start_ns())
-    peak = max(accumulate(event.nbytes() for event in events if event.name() == "[memory]"))
-    print(peak / 2**20, sam.scratch_bytes(size, groups) / 2**20)
-    assert sam.scratch_bytes(size, groups) / 5 < peak < sam.scratch_bytes(size, groups)
+    bound = sam.scratch_bytes(size, groups)
+    assert bound / 5 < scratch_peak(lambda: Step(sam)(*example), sam.device) < bound

@@ -8,11 +8,12 @@ import aot
 from aot.models.base import PRECISIONS
 from aot.models.catalog import CATALOG, SAM
 from aot.models.checkpoints import load_checkpoint
+from aot.models.sam2 import memory_attention
 from aot.models.store import pull
 from aot.records import Size
 from benchmarks.sam2_peer import Peer, scene
 
-SIDE, SOURCE = 256, Size(180, 320)
+SIDE, SOURCE = 192, Size(180, 320)
 
 
 class ExactPeer(Peer):
@@ -88,7 +89,9 @@ def test_masks_match_with_fp16_banks_on_a_clip_longer_than_memory(sam, peer_mode
         *(pytest.param("cuda", p, marks=pytest.mark.gpu) for p in ("fp16", "bf16")),
     ],
 )
-def test_half_precision_gives_nearly_the_same_masks(sam, device, precision):
+def test_half_precision_gives_nearly_the_same_masks(sam, device, precision, monkeypatch):
+    if precision == "fp16":  # the way that a GPU takes
+        monkeypatch.setattr(memory_attention, "AxialRecall", memory_attention.Recall)
     half = load_checkpoint(CATALOG[SAM], pull(SAM))
     half.place(torch.device(device), PRECISIONS[precision])
     results = []
@@ -101,7 +104,7 @@ def test_half_precision_gives_nearly_the_same_masks(sam, device, precision):
         assert overlap(full == object_id, halved == object_id) > 0.99
 
 
-@pytest.mark.parametrize(("max_size", "side"), [(32, 128), (191, 160), (480, 480)])
+@pytest.mark.parametrize(("max_size", "side"), [(32, 128), (191, 160), (352, 352)])
 def test_any_max_size_works(sam, max_size, side):
     assert sam.working_size(SOURCE, max_size) == (side, side)
     tracker = aot.Tracker(sam, max_size=max_size)

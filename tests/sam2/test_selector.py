@@ -7,7 +7,7 @@ import aot
 from aot.records import Size
 from benchmarks.sam2_peer import Peer, scene
 
-SIDE, SOURCE = 256, Size(180, 320)
+SIDE, SOURCE = 192, Size(180, 320)
 FRAME, LABELS = scene(0, SOURCE)
 BALL, SLAB, GROUND = (96, 60), (224, 133), (40, 150)
 
@@ -51,7 +51,8 @@ def test_masks_match_transformers(selector, peer_model, prompt):
     assert (mask != expected).sum() <= 1
 
 
-def test_a_click_or_a_box_finds_the_object_without_embedding_the_frame_again(sam, selector, monkeypatch):
+def test_a_click_or_a_box_finds_the_object_without_embedding_the_frame_again(sam, monkeypatch):
+    selector = aot.Selector(sam, FRAME, max_size=256)
     monkeypatch.setattr(sam, "encode", None)
     for mask, object_id in (
         (selector.select(np.array([BALL])), 1),

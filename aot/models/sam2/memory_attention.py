@@ -1,6 +1,7 @@
 """A frame's tokens, changed by what memory holds of each object."""
 
 from collections.abc import Callable
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -25,7 +26,7 @@ MAP_FRAMES = 6
 POINTER_FRAMES = 15
 """Past frames whose object pointers are remembered."""
 OBJECTS_AT_ONCE = 8
-"""Objects that attend together. Their keys are most of a step's scratch memory, which this bounds."""
+"""Objects that attend together. Their tokens are most of a step's scratch memory, which this bounds."""
 
 _FEED_WIDTH = 2048
 _POINTER_TOKENS = WIDTH // MEMORY_WIDTH
@@ -54,9 +55,9 @@ class _Layer(Foldable):
         x = x + attend(query, key, self.own.value(normed), heads=1)
         return x, rotate_(self.recall.query(self.recall_norm(x)), turns)
 
-    def look_back(self, x: Tensor, query: Tensor, recall: Callable[[Tensor, nn.Linear], Tensor]) -> Tensor:
+    def look_back(self, x: Tensor, query: Tensor, search: Callable[[Tensor, nn.Linear], Tensor]) -> Tensor:
         """The other half. `x` and `query` may be one for all objects."""
-        return in_bands(self._feed, self.recall.out(recall(query, self.recall.key)).add_(x), _FEED_WIDTH)
+        return in_bands(self._feed, self.recall.out(search(query, self.recall.key)).add_(x), _FEED_WIDTH)
 
     def _feed(self, x: Tensor) -> Tensor:
         return self.feed(self.feed_norm(x)).add_(x)
@@ -76,7 +77,7 @@ class MemoryAttention(nn.Module):
         side = coarse.shape[1]
         turns = rotations(side, coarse.device)
         x = coarse.flatten(1, 2).add(sine_code(side, WIDTH, coarse.device), alpha=0.1).to(coarse.dtype)
-        first, *others = self.layers
+        first, *others = cast(list[_Layer], self.layers)
         shared = first.look_around(x, turns)  # objects differ only once they have read their memory
         way = AxialRecall if coarse.is_cpu and not torch.compiler.is_compiling() else Recall
         results = []

@@ -99,7 +99,7 @@ class Sam2(Model):
         proposal = self._propose(frame, image, self.prompts.of_no_points())
         present = proposal.presence > 0
         logits = proposal.best(self.decoder.draw(proposal, frame))
-        logits = torch.where(present[:, None, None], logits, _ABSENT_LOGIT)
+        logits = logits.masked_fill(~present[:, None, None], _ABSENT_LOGIT)
         return Reading(
             logits=torch.stack((torch.zeros_like(logits), logits), 1),
             quality=torch.where(present, proposal.best(proposal.quality), (-proposal.presence).sigmoid()),

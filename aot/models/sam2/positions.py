@@ -32,7 +32,8 @@ def _kept(make: Callable[..., Tensor]) -> Callable[..., Tensor]:
 
 def _phases(places: Tensor, count: int) -> Tensor:
     """`[…]` to `[…, count]`: each place in waves of geometrically rising length."""
-    return places[..., None] * _LONGEST_WAVE ** (torch.arange(count, device=places.device) / -count)
+    steps = torch.arange(count, device=places.device) / count
+    return places[..., None] * (-math.log(_LONGEST_WAVE) * steps).exp()
 
 
 def _by_axis(code: Tensor) -> tuple[Tensor, Tensor]:
