@@ -1,0 +1,59 @@
+"""`aot stream`: a camera or a file through a server's live session."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from aot import InputError
+from aot_app.cli.common import LongTermGapOption, MaxMemoryFramesOption, MaxSizeOption, tracker_options
+from aot_app.cli.segment import Kind, clicks_from
+
+
+class Policy(StrEnum):
+    every = "every"
+    latest = "latest"
+
+
+def stream(
+    source: Annotated[
+        str,
+        typer.Argument(
+            help="A webcam's number, an rtsp:// address, a video file, or a folder or ZIP of frames."
+        ),
+    ],
+    mask: Annotated[
+        Path | None, typer.Argument(help="The first frame's mask; for a file, also a folder of masks.")
+    ] = None,
+    out: Annotated[Path | None, typer.Option("--out", "-o", help="A folder for a PNG of each mask.")] = None,
+    point: Annotated[list[str] | None, typer.Option(metavar="X,Y", help="A point on the object.")] = None,
+    negative_point: Annotated[list[str] | None, typer.Option(metavar="X,Y", help="A point off it.")] = None,
+    box: Annotated[str | None, typer.Option(metavar="X,Y,WIDTH,HEIGHT", help="A box around it.")] = None,
+    mask_kind: Annotated[Kind, typer.Option(help="What a mask's values mean.")] = Kind.auto,
+    policy: Annotated[
+        Policy | None,
+        typer.Option(help="Track every frame, or drop stale ones.", show_default="every; a camera: latest"),
+    ] = None,
+    server: Annotated[
+        str, typer.Option(envvar="AOT_SERVER", help="Where `aot serve` listens.")
+    ] = "http://127.0.0.1:8000",
+    key: Annotated[str | None, typer.Option(envvar="AOT_API_KEY", help="The server's key.")] = None,
+    model: Annotated[
+        str, typer.Option(help="One that the server has.", show_default="the server's")
+    ] = "auto",
+    long_term_gap: LongTermGapOption = None,
+    max_memory_frames: MaxMemoryFramesOption = None,
+    max_size: MaxSizeOption = None,
+) -> None:
+    """Track objects in a camera's or a file's frames on a server, and print a JSON line for each."""
+    from aot_app.cli.streaming import open_source, run
+    from aot_app.client import Client
+
+    clicks = clicks_from(point or [], negative_point or [], box)
+    if bool(mask) == bool(clicks):
+        raise InputError("Give either a MASK to start from, or an object's --point X,Y or --box.")
+    opened = open_source(source, mask, mask_kind.value, clicks, policy and policy.value)
+    options = tracker_options(long_term_gap, max_memory_frames, max_size)
+    with Client(server, key=key) as client:
+        raise typer.Exit(run(client, opened, {"model": model, **options}, out))

@@ -1,0 +1,52 @@
+"""A typed client for the service's jobs and streams. It imports no torch."""
+
+from typing import Self
+
+from aot_app.client.connection import Connection, ServiceError
+from aot_app.client.jobs import Jobs
+from aot_app.client.marks import Absent, Mark, Mask, Remove, Select
+from aot_app.client.records import Job, Result, Session
+from aot_app.client.sessions import Sessions
+from aot_app.client.sources import LiveStream
+from aot_app.client.stream import Stream
+
+__all__ = [
+    "Absent",
+    "Client",
+    "Job",
+    "LiveStream",
+    "Mark",
+    "Mask",
+    "Remove",
+    "Result",
+    "Select",
+    "ServiceError",
+    "Session",
+    "Stream",
+]
+
+
+class Client:
+    """Talks to one `aot serve`. It may be shared between threads.
+
+    Args:
+        url: The server's address, with its path if a proxy gives it one.
+        key: Sent as a Bearer header.
+        patience: Seconds for which a stream, or the watching of a job, tries to get a lost server back.
+    """
+
+    def __init__(
+        self, url: str = "http://127.0.0.1:8000", *, key: str | None = None, patience: float = 60.0
+    ) -> None:
+        self._connection = Connection(url, key, patience)
+        self.jobs = Jobs(self._connection)
+        self.sessions = Sessions(self._connection)
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

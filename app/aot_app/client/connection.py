@@ -1,0 +1,187 @@
+"""Requests and sockets to one server, with every failure as a `ServiceError`."""
+
+import json
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from http import HTTPStatus
+from os import PathLike
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+import httpx
+from websockets.exceptions import InvalidStatus, WebSocketException
+from websockets.sync.client import ClientConnection, connect
+
+from aot.errors import AotError, InputError
+from aot.media.atomic import atomic_path
+
+File = str | PathLike[str]
+
+_CONNECT_SECONDS = 10.0
+_ANSWER_SECONDS = 600.0
+_PONG_SECONDS = 120.0
+"""A pong waits behind the frames that the server has yet to read."""
+
+SLOW = httpx.Timeout(None, connect=_CONNECT_SECONDS)
+"""For a file that the server makes on first request, which takes as long as the video needs."""
+
+
+class ServiceError(AotError):
+    """The server refused something, or cannot be reached. The message is a sentence to show to a person."""
+
+    def __init__(
+        self,
+        detail: str,
+        status: int | None = None,
+        *,
+        retry_after: float | None = None,
+        frame: int | None = None,
+    ) -> None:
+        super().__init__(detail)
+        self.status = status
+        """As in HTTP; None if there was no answer."""
+        self.retry_after = retry_after
+        """Seconds, if the server said when to try again."""
+        self.frame = frame
+        """In a stream, the frame that was refused, or whose mark was. The stream can then go on."""
+
+
+class Retries:
+    """Pauses between attempts, until the patience is spent. It starts to count at the first failure."""
+
+    def __init__(self, patience: float) -> None:
+        self._patience = patience
+        self.reset()
+
+    def reset(self) -> None:
+        self._deadline: float | None = None
+        self._pause = 0.05
+
+    def after(self, error: ServiceError) -> None:
+        """Raises the error if another attempt is of no use. A proxy answers 502 or 504 for a lost server."""
+        now = time.monotonic()
+        self._deadline = self._deadline or now + self._patience
+        if error.status not in (None, 502, 503, 504) or now >= self._deadline:
+            raise error
+        time.sleep(min(error.retry_after or self._pause, self._deadline - now))
+        self._pause = min(2 * self._pause, 2.0)
+
+
+def route(*parts: object) -> str:
+    """An id or a name stays one part of the path, whatever it holds."""
+    if any(part in ("", ".", "..") for part in parts):
+        raise InputError("An id or name is empty, or only dots.")
+    return "/".join(["v1", *(quote(str(part), safe="") for part in parts)])
+
+
+def given(**fields: Any) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+class Connection:
+    def __init__(self, url: str, key: str | None, patience: float) -> None:
+        address = httpx.URL()
+        with suppress(httpx.InvalidURL):
+            address = httpx.URL(url)
+        if address.scheme not in ("http", "https") or not address.host or address.userinfo or address.query:
+            raise InputError("The server's address must have the form http://host:port, with no key in it.")
+        key = (key or "").strip()
+        if not (key.isascii() and key.isprintable()):
+            raise InputError("The key holds a character that is not printable ASCII.")
+        self.url, self.patience = str(address).rstrip("/"), patience
+        self._headers = {"Authorization": f"Bearer {key}"} if key else {}
+        timeout = httpx.Timeout(_ANSWER_SECONDS, connect=_CONNECT_SECONDS)
+        self._http = httpx.Client(base_url=self.url, headers=self._headers, timeout=timeout)
+
+    def close(self) -> None:
+        self._http.close()
+
+    @contextmanager
+    def open(self, method: str, path: str, **options: Any) -> Iterator[httpx.Response]:
+        """A successful response whose body is yet to be read."""
+        try:
+            with self._http.stream(method, path, **options) as response:
+                if not response.is_success:
+                    raise self._refusal(response.status_code, response.headers, response.read())
+                yield response
+        except httpx.TransportError as error:
+            raise self._unreachable(error) from error
+
+    def ask(self, method: str, path: str, **options: Any) -> Any:
+        """The answer's JSON, or None if it has no body."""
+        with self.open(method, path, **options) as response:
+            try:
+                return None if response.status_code == HTTPStatus.NO_CONTENT else json.loads(response.read())
+            except ValueError:
+                raise self._stranger(response.status_code) from None
+
+    def pages(self, kind: str) -> Iterator[Any]:
+        after = None
+        while True:
+            page = self.ask("GET", route(kind), params=given(after=after))
+            yield from page[kind]
+            if (after := page["next"]) is None:
+                return
+
+    def download(self, path: str, target: File) -> Path:
+        """The file appears whole or not at all."""
+        if Path(target).is_dir() or not Path(target).parent.is_dir():
+            raise InputError(f"Cannot write {target}: give a file's name, in a folder that exists.")
+        with (
+            self.open("GET", path, timeout=SLOW) as response,
+            atomic_path(target) as partial,
+            partial.open("wb") as file,
+        ):
+            file.writelines(response.iter_bytes())
+        return Path(target)
+
+    def limit(self, name: str) -> int:
+        return int(self.ask("GET", route("info"))["limits"][name])
+
+    def require_upload(self, size: int) -> None:
+        """An answer is read only after the whole body has gone, so a wrong key or size is found first."""
+        require_within("The upload", size, self.limit("upload_bytes"))
+
+    def socket(self, path: str, closer: ExitStack) -> ClientConnection:
+        try:
+            opening = connect(
+                f"ws{self.url.removeprefix('http')}/{path}",
+                additional_headers=self._headers,
+                compression=None,
+                open_timeout=_PONG_SECONDS,
+                ping_timeout=_PONG_SECONDS,
+                close_timeout=1,
+                max_size=None,
+                max_queue=None,  # the stream bounds the answers that are owed
+            )
+            return closer.enter_context(opening)
+        except InvalidStatus as error:
+            response = error.response
+            raise self._refusal(response.status_code, response.headers, bytes(response.body)) from None
+        except (OSError, WebSocketException) as error:
+            raise self._unreachable(error) from error
+
+    def _refusal(self, status: int, headers: Mapping[str, str], body: bytes) -> ServiceError:
+        try:
+            detail = json.loads(body)["detail"]
+        except (ValueError, KeyError, TypeError):
+            return self._stranger(status)
+        pause = headers.get("Retry-After", "")
+        return ServiceError(str(detail), status, retry_after=float(pause) if pause.isdecimal() else None)
+
+    def _stranger(self, status: int) -> ServiceError:
+        return ServiceError(
+            f"{self.url} answered {status}, but not as `aot serve` does. Check the address, and any proxy.",
+            status,
+        )
+
+    def _unreachable(self, error: Exception) -> ServiceError:
+        cause = str(error) or type(error).__name__
+        return ServiceError(f"No answer from {self.url} ({cause}). Is `aot serve` running there?")
+
+
+def require_within(what: str, size: int, limit: int) -> None:
+    if size > limit:
+        raise ServiceError(f"{what} is {size:,} bytes, past the server's limit of {limit:,}.", 413)

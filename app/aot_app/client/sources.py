@@ -1,0 +1,68 @@
+"""The two kinds of stream: a recording can go back to any frame, and a camera cannot."""
+
+import time
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import wait
+
+from aot_app.client.connection import Connection
+from aot_app.client.marks import Mark, Picture, frame_bytes
+from aot_app.client.stream import Marks, Outgoing, Stream
+
+
+class RecordedStream(Stream):
+    _LOSSLESS = True
+
+    def __init__(
+        self,
+        server: Connection,
+        session_id: str,
+        frames_from: Callable[[int], Iterable[Picture]],
+        marks: Marks | None,
+    ) -> None:
+        super().__init__(server, session_id, marks)
+        self._frames_from = frames_from
+        self._resume()
+
+    def close(self) -> None:
+        super().close()
+        if self._reading:  # a decoder that is still at work when Python exits may crash
+            wait([self._reading], timeout=1)
+
+    def _marks_of(self, number: int) -> tuple[Mark, ...]:
+        return self._marks.get(number, ())
+
+    def _resume(self) -> None:
+        def frames(start: int) -> Iterator[Picture]:
+            yield from self._frames_from(start)
+
+        if self._reading:
+            wait([self._reading])
+        self._reading, self._ended, self._source_error = None, False, None
+        self._unsent.clear()
+        self._frames, self._next_number = frames(self._next_on_server), self._next_on_server
+
+
+class LiveStream(Stream):
+    _LOSSLESS = False
+
+    def __init__(
+        self, server: Connection, session_id: str, frames: Iterable[Picture], marks: Marks | None
+    ) -> None:
+        source = iter(frames)
+        super().__init__(server, session_id, marks)
+        self._frames = source
+
+    def mark(self, *marks: Mark, picture: Picture | None = None) -> None:
+        """With `picture`, the older frame that the marks were drawn on is sent again, as a new frame."""
+        if picture is None:
+            super().mark(*marks)
+        else:
+            self._unsent.append(Outgoing(frame_bytes(picture, lossless=False), time.perf_counter(), marks))
+
+    def _marks_of(self, number: int) -> tuple[Mark, ...]:
+        return self._marks.pop(number, ())
+
+    def _resume(self) -> None:
+        """The server saves before it answers a marked frame, so only those in flight can be missing."""
+        missing = [one for one in self._unanswered if one.marks and one.on_server >= self._next_on_server]
+        self._unsent.extendleft(reversed(missing))
