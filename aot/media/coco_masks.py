@@ -71,8 +71,8 @@ class CocoImage:
         elif not self.alone:
             if "" in names or len(set(names)) < len(names):
                 raise InputError(
-                    f"The COCO annotations of {self.file_name!r} do not say which object of the other frames each "
-                    "one is. Give each a track_id, or a category of its own."
+                    f"The COCO annotations of {self.file_name!r} do not say which object each one is. "
+                    "Give each a track_id, or a category of its own."
                 )
             found = [legend.id_of_name(name) for name in names]
         elif len(set(own)) == len(own) and all(n and 0 < n <= MAX_OBJECT_ID for n in own):
@@ -153,11 +153,12 @@ def _mask(annotation: dict[str, Any], canvas: Canvas) -> NDArray[np.bool_]:
             raise InputError(
                 f"{what} has an RLE of size {shown(size)}, not [height, width] = {list(canvas.size)}."
             )
-        return rle.decode(shape.get("counts", ""), canvas.size)
+        counts: Any = shape.get("counts", "")
+        if isinstance(counts, list):
+            counts = list(map(whole_number, counts))
+        return rle.decode(counts, canvas.size)
     if not _polygons(annotation):
-        raise InputError(
-            f'{what} has no "segmentation", as polygons or RLE. A box is not a mask: give it with --box instead.'
-        )
+        raise InputError(f'{what} has no "segmentation", as polygons or RLE. For a box alone, use --box.')
     mask = np.zeros(canvas.size, bool)
     for polygon in _polygons(annotation):
         canvas.fill(mask, canvas.points(polygon, 3, what))

@@ -46,8 +46,8 @@ def _why_unreadable(file: BinaryIO) -> str:
         pass
     if head[4:8] == b"ftyp":
         return (
-            "The video is an MP4 or MOV file whose index is missing or damaged, as when a recording or a copy "
-            "is cut short. No frame can be read without it: copy or export the video again."
+            "The video is an MP4 or MOV file whose index is missing or damaged, as when a recording "
+            "or a copy is cut short. No frame can be read without it: copy or export the video again."
         )
     return (
         "The video is damaged, or is not a video. Give an MP4, MOV, MKV, WebM, AVI or GIF file, "

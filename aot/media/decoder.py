@@ -10,7 +10,6 @@ from pathlib import Path
 import av
 import numpy as np
 from av.container import InputContainer
-from av.sidedata.sidedata import SideDataContainer
 from av.sidedata.sidedata import Type as SideData
 from av.stream import Disposition
 
@@ -115,7 +114,7 @@ class Turn:
     @classmethod
     def of(cls, frame: av.VideoFrame) -> "Turn":
         """From the display matrix, because `frame.rotation` says nothing of mirroring."""
-        matrix = SideDataContainer(frame).get(SideData.DISPLAYMATRIX)
+        matrix = frame.side_data.get(SideData.DISPLAYMATRIX)
         if matrix is None:
             return cls()
         # The stored pixel (x, y) is shown at (a·x + c·y, b·x + d·y).

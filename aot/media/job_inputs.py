@@ -55,7 +55,7 @@ class JobInputs:
         self.add_files([(str(file), file.read_bytes) for file in files], frame)
 
     def add_files(self, files: Sequence[MaskFile], frame: int | None = None) -> None:
-        """All for `frame`, or else each for the frame that its name means. A lone file may mean none: frame 0."""
+        """All for `frame`, or else each for the frame that its name means. A lone file defaults to 0."""
         if len(files) == 1 and frame is None:
             self._add_lone_file(*files[0])
             return
@@ -125,7 +125,7 @@ class JobInputs:
             found = masks_by_frame(self.reader, read(), name, self.video)
             for count, (frame, mask) in enumerate(found):
                 if frame and not count:
-                    notice = f"Going by names, the mask in {Path(name).name} is for frame {frame}, counting from 0."
+                    notice = f"Going by names, {Path(name).name} is for frame {frame}, counting from 0."
                     self._notices[notice] = None
                 self._add_mask(frame or 0, mask)
 

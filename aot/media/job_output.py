@@ -39,13 +39,13 @@ def earlier_files(out: Path, video: Video) -> list[Path]:
 
 def _in_the_way(path: Path) -> InputError:
     return InputError(
-        f"{path} is not part of an earlier result, and would be overwritten. Move it, or choose another output."
+        f"{path} would be overwritten, and is no earlier result's. Move it, or choose another output."
     )
 
 
 @contextmanager
 def staged_output(out: Path, video: Video) -> Iterator[Path]:
-    """A folder to write the result in. If the block succeeds, its files replace the earlier result in `out`."""
+    """A folder for the result. If the block succeeds, its files replace the earlier result in `out`."""
     earlier_files(out, video)
     work = out / _WORK
     with ExitStack() as stack:

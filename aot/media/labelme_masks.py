@@ -57,7 +57,7 @@ def _ids(shapes: list[dict[str, Any]], reading: JsonReading) -> list[int]:
             ids.append(reading.legend.id_of_name(label if nth == 1 else f"{label} ({nth})"))
             if nth == 2:
                 reading.notices.append(
-                    f"Each shape labelled {label!r} is an object of its own. Give them a group id to join them."
+                    f"Each shape labelled {label!r} is an object of its own. A group id would join them."
                 )
     return ids
 

@@ -11,8 +11,9 @@ Colour = tuple[int, int, int]
 
 _DAVIS_IDS = {colour_of(object_id): object_id for object_id in range(1, MAX_PALETTE_ID + 1)}
 
-_DRIFT = 24
-"""How far JPEG or a colour profile moves a channel between two masks of one object."""
+
+def hex_of(colour: Colour) -> str:
+    return "#" + bytes(colour).hex()
 
 
 @dataclass
@@ -52,13 +53,11 @@ class Legend:
         return object_id
 
     def note_colour(self, object_id: int, colour: Colour) -> None:
-        self.colours.setdefault(object_id, "#" + bytes(colour).hex())
+        self.colours.setdefault(object_id, hex_of(colour))
 
-    def ids_of_colours(self, colours: Sequence[Colour]) -> list[int]:
+    def ids_of_colours(self, colours: Sequence[Colour], lossy: bool) -> list[int]:
         """The ids of one mask's object colours. A colour not met before gets its id here."""
-        known = self._match(colours)
-        own = self._own_ids(colours)
-        ids = dict(known)
+        ids, own = self._match(colours, lossy), self._own_ids(colours)
         for colour in colours:
             lone_grey = len(colours) == 1 and min(colour) == max(colour)
             if colour not in ids and colour in own and (lone_grey or own[colour] not in self.colours):
@@ -86,7 +85,7 @@ class Legend:
             return {colour: _DAVIS_IDS[colour] for colour in colours}
         return {}
 
-    def _match(self, colours: Iterable[Colour]) -> dict[Colour, int]:
+    def _match(self, colours: Iterable[Colour], lossy: bool) -> dict[Colour, int]:
         """Pairs colours with known ones, nearest first, each at most once."""
         pairs = sorted(
             (max(abs(a - b) for a, b in zip(colour, bytes.fromhex(text[1:]), strict=True)), object_id, colour)
@@ -95,6 +94,8 @@ class Legend:
         )
         matched: dict[Colour, int] = {}
         for distance, object_id, colour in pairs:
-            if distance <= _DRIFT and colour not in matched and object_id not in matched.values():
+            # JPEG, in this mask or the earlier one, moves a colour a little. Dark values are exact numbers.
+            drift = 24 if lossy else 8 * (max(colour) > 32)
+            if distance <= drift and colour not in matched and object_id not in matched.values():
                 matched[colour] = object_id
         return matched

@@ -1,6 +1,7 @@
 """What the COCO and LabelMe readers share: parsing, and checking fields as people write them."""
 
 import json
+import re
 import unicodedata
 from dataclasses import dataclass
 from typing import Any
@@ -19,7 +20,9 @@ def parse(data: bytes) -> Any:
     try:
         return json.loads(data)
     except (ValueError, RecursionError) as error:
-        if data.lstrip(b"\xef\xbb\xbf \t\r\n")[:1] in (b"{", b"["):
+        if not data:
+            raise InputError("The mask is an empty file.") from None
+        if re.search(rb"(?m)^\W*?[{\[]", data[:200]) and b"\0\0" not in data[:200]:
             raise InputError(f"The mask is not valid JSON in UTF-8: {error}.") from None
         raise InputError(
             "The mask is neither a picture (PNG, JPEG, WebP, BMP, TIFF, GIF) nor COCO or LabelMe JSON."
@@ -64,6 +67,7 @@ def whole_number(value: Any) -> int | None:
 
 def name_of(value: Any) -> str:
     text = "" if value is None else str(value).encode(errors="replace").decode()
+    text = re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text)
     return " ".join(unicodedata.normalize("NFC", text).split())[:200]
 
 

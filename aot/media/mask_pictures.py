@@ -9,7 +9,7 @@ from PIL.Image import Image as Picture
 
 from aot.errors import InputError
 from aot.media.colours import Flags, spread
-from aot.media.legend import Colour, Legend
+from aot.media.legend import Colour, Legend, hex_of
 from aot.media.pictures import to_rgb
 from aot.media.regions import Regions, find_paint, find_regions, is_shattered
 from aot.records import MAX_OBJECT_ID, Image, Labels
@@ -30,18 +30,14 @@ class PictureReading:
     """Reads one picture, adding to the legend and the notices."""
 
     kind: MaskKind
+    lossy: bool
     legend: Legend
     notices: list[str]
-    lossy: bool
 
     def labels(self, picture: Picture) -> Labels:
         if picture.mode == "P":
-            labels = self._palette(picture)
-        elif picture.mode[0] in "IF":
-            labels = self._deep(picture)
-        else:
-            labels = self._eight_bit(picture)
-        return (labels > 0).astype(np.uint16) if self.kind == "binary" else labels
+            return self._palette(picture)
+        return self._deep(picture) if picture.mode[0] in "IF" else self._eight_bit(picture)
 
     def _palette(self, picture: Picture) -> Labels:
         """Indices are ids, unless a paint program plainly chose them."""
@@ -96,7 +92,7 @@ class PictureReading:
         if self.kind == "ids":
             if self.lossy or not is_grey:
                 raise InputError(
-                    f"The mask is {'a JPEG, which blurs ids' if self.lossy else 'in colour, so its values are not ids'}. "
+                    f"The mask is {'a JPEG' if self.lossy else 'in colour'}, so its values are not ids. "
                     "Save it as a grey or palette PNG, or set the mask kind (--mask-kind) to colours."
                 )
             return grey.astype(np.uint16)
@@ -108,7 +104,7 @@ class PictureReading:
         regions = find_paint(pixels, within) if within.any() else None
         if regions is None or (len(regions.colours) == 1 and _is_black(regions.colours[0])):
             return within.astype(np.uint16)
-        # Black that is painted all around the objects, with a sliver of canvas left bare, is still the ground.
+        # Black painted all around the objects, with a sliver of canvas left bare, is still the ground.
         areas = np.bincount(regions.index[within], minlength=len(regions.colours))
         black = [
             i for i, colour in enumerate(regions.colours) if _is_black(colour) and areas[i] > within.size / 2
@@ -122,9 +118,9 @@ class PictureReading:
             return (brightness > max(brightness.max() // 2, _SMALL_ID)).astype(np.uint16)
         if regions is None or (self.kind == "auto" and is_shattered(regions.index)):
             raise InputError(
-                "The mask looks like a photograph: its colours do not form flat regions. Paint each object in one "
-                "flat colour on black, or cut it out onto a transparent background. If it is a soft matte, "
-                "set the mask kind (--mask-kind) to binary."
+                "The mask looks like a photograph: its colours do not form flat regions. Paint each object "
+                "in one flat colour on black, or cut it out onto a transparent background. If it is a soft "
+                "matte, set the mask kind (--mask-kind) to binary."
             )
         if len(regions.colours) == 1 and self.lossy and 0 < pixels.max() <= _SMALL_ID:
             raise InputError(
@@ -153,18 +149,18 @@ class PictureReading:
             return darkest
         if has_black and self.kind == "auto" and not (len(colours) > 2 and _is_white(colours[outer])):
             raise InputError(
-                f"The mask shows black on a background of {_hex(colours[outer])}, and either may be the object. "
-                "Set the mask kind (--mask-kind) to colours if black is the object, or to binary if the rest is."
+                f"The mask shows black on {hex_of(colours[outer])}, and either may be the object. Set the "
+                "mask kind (--mask-kind) to colours if black is the object, or to binary if the rest is."
             )
         if not surrounds and self.kind == "auto":
             whites = [i for i, colour in enumerate(colours) if _is_white(colour)]
             if outer not in whites:
                 raise InputError(
-                    "The mask has no black, and no colour lies all around it, so its background is unclear. Paint "
-                    "the background black, or set the mask kind (--mask-kind) to ids if every pixel is an object."
+                    "The mask has no black, and no colour lies all around it, so its background is unclear. "
+                    "Paint the background black."
                 )
         self.notices.append(
-            f"The mask's background is taken to be {_hex(colours[outer])}, the colour of its border."
+            f"The mask's background is taken to be {hex_of(colours[outer])}, the colour of its border."
         )
         return outer
 
@@ -173,11 +169,11 @@ class PictureReading:
         objects = [index for index in present if index != ground]
         ids = np.zeros(len(regions.colours), np.uint16)
         colours = [regions.colours[index] for index in objects]
-        ids[objects] = 1 if self.kind == "binary" else self.legend.ids_of_colours(colours)
+        ids[objects] = self.legend.ids_of_colours(colours, self.lossy)
         if regions.strays:
             self.notices.append(
-                f"{regions.strays} pixels of the mask, in colours with no flat interior, were taken for noise. "
-                "If they are thin objects, set the mask kind (--mask-kind) to colours or ids."
+                f"{regions.strays} pixels of the mask, in colours with no flat interior, were taken for "
+                "noise. If they are thin objects, set the mask kind (--mask-kind) to colours or ids."
             )
         return ids[regions.index]
 
@@ -187,10 +183,6 @@ class PictureReading:
             self.notices.append(f"The mask's value {VOID} is DAVIS's void, and is read as background.")
             ids[void] = 0
         return ids
-
-
-def _hex(colour: Colour) -> str:
-    return "#" + bytes(colour).hex()
 
 
 def _is_black(colour: Colour) -> bool:

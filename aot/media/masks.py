@@ -51,8 +51,8 @@ class EmptyMaskError(InputError):
 class MaskReader:
     """Reads the masks of one video, keeping an id for each colour and name.
 
-    With `size` None, a mask keeps its own size. `stored_size` is a second shape that masks may have: the video's
-    before its non-square pixels are stretched. A read that raises leaves `legend` as it was.
+    With `size` None, a mask keeps its own size. `stored_size` is a second shape that masks may have: the
+    video's before its pixels are made square. A read that raises leaves `legend` as it was.
     """
 
     def __init__(
@@ -104,16 +104,16 @@ class MaskReader:
         values = np.asarray(array)
         if values.ndim != 2 or not values.size or values.dtype.kind not in "biu":
             raise InputError(
-                f"A mask array is [height, width] of integers or booleans, not {list(values.shape)} of {values.dtype}."
+                f"A mask array is [height, width] of integers, not {list(values.shape)} of {values.dtype}."
             )
         if values.min() < 0 or values.max() > MAX_OBJECT_ID:
             raise InputError(
-                f"The mask's values run from {values.min()} to {values.max()}. Ids go from 1 to {MAX_OBJECT_ID}."
+                f"The mask runs from {values.min()} to {values.max()}. Ids go from 1 to {MAX_OBJECT_ID}."
             )
         return self._finish(lambda *_: values.astype(np.uint16))
 
     def _picture(self, picture: Picture, lossy: bool) -> Mask:
-        return self._finish(lambda *state: PictureReading(self._kind, *state, lossy).labels(picture))
+        return self._finish(lambda *state: PictureReading(self._kind, lossy, *state).labels(picture))
 
     def _json(self, draw: Callable[[JsonReading], Labels]) -> Mask:
         return self._finish(lambda *state: draw(JsonReading(self._size, self._max_pixels, *state)))

@@ -1,7 +1,7 @@
 """The tracking loop over a video, which the file job, evaluation and the service all run."""
 
 from collections import deque
-from collections.abc import Generator, Iterator, Mapping
+from collections.abc import Generator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from itertools import groupby, islice
@@ -24,10 +24,10 @@ def track(
     stop: int | None = None,
     backward: bool = False,
 ) -> Generator[tuple[Frame, StepResult], None, None]:
-    """Steps through the frames from `start` towards `stop`, which is left out, or to the video's end or beginning.
+    """Steps from frame `start` towards `stop`, which is left out, or else to the video's end or beginning.
 
-    After each yield the tracker's state is exactly that frame's, so it may be saved. Frames are decoded ahead in
-    a thread, which ends when the generator is closed.
+    After each yield the tracker's state is exactly that frame's, so it may be saved. Frames are decoded
+    ahead in a thread, which ends when the generator is closed.
     """
     endless = -1 if backward else 1 << 62
     wanted = range(start, endless if stop is None else stop, -1 if backward else 1)
@@ -61,15 +61,12 @@ def _batches(video: Video, wanted: range, length: int) -> Generator[list[Frame],
     low, high = sorted((wanted[0], wanted[-1]))
     low -= low % length
     high += length - 1 - high % length
-    if wanted.step > 0:
-        frames = video.frames(low)
-    else:
+    if wanted.step < 0:
         with closing(video.frames(wanted[0] + 1)) as later:  # the video may end inside the batch
-            top = wanted[0] + sum(1 for _ in islice(later, high - wanted[0]))
-        frames = video.frames_backward(top)
+            high = wanted[0] + sum(1 for _ in islice(later, high - wanted[0]))
+    frames = video.frames(low) if wanted.step > 0 else video.frames_backward(high)
     with closing(frames):
-        covering: Iterator[Frame] = islice(frames, (high if wanted.step > 0 else top) - low + 1)
-        for _, batch in groupby(covering, key=lambda frame: frame.index // length):
+        for _, batch in groupby(islice(frames, high - low + 1), key=lambda frame: frame.index // length):
             yield list(batch)[:: wanted.step]
 
 

@@ -56,7 +56,7 @@ _LAST_NUMBER = re.compile(r"([0-9]{1,18})[^0-9]*$")
 def frame_of(file_name: str, video: Video) -> int | None:
     """The frame that a mask file's name means, or None for a name such as `mask.png` or `dog2.png`.
 
-    A name means the frame file of the same stem, or a number: `00012`, `frame_12`, `00012_mask`, `mask_00012`.
+    A name means the frame file of that stem, or a number: `00012`, `frame_12`, `00012_mask`, `mask_00012`.
     Whether a video file has that many frames is not checked.
     """
     stem = safe_stem(file_name).casefold()
@@ -77,7 +77,7 @@ def frame_of(file_name: str, video: Video) -> int | None:
 def masks_by_frame(
     reader: MaskReader, data: bytes, file_name: str, video: Video
 ) -> Iterator[tuple[int | None, Mask]]:
-    """Each mask in a file, with its frame: the one that the file's name means, or else the picture that it names."""
+    """Each mask in a file, with the frame that the file's name means, or else the picture named in it."""
     parts = reader.split(data)
     for part in parts:
         frame = frame_of(file_name, video) if len(parts) == 1 else None
@@ -85,8 +85,9 @@ def masks_by_frame(
             frame = frame_of(part.picture_name, video)
         if frame is None and len(parts) > 1:
             raise InputError(
-                f"The mask is a COCO file with annotations on {len(parts)} images, and {part.picture_name!r} is "
-                "not the name of a frame. Name the images by frame, such as 00012.jpg, or keep one image only."
+                f"The mask is a COCO file with annotations on {len(parts)} images, and "
+                f"{part.picture_name!r} is not the name of a frame. Name the images by frame, such as "
+                "00012.jpg, or keep one image only."
             )
         yield frame, part.read()
 

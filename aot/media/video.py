@@ -64,7 +64,7 @@ class Video(ABC):
     def frame(self, index: int) -> Frame:
         nearby = self._nearby
         if index not in nearby:
-            reach = min(self._run_length(_NEARBY_BYTES) // 2, 8)
+            reach = min((self._run_length(_NEARBY_BYTES) - 1) // 2, 8) if self.is_container else 0
             run = self._run(max(index - reach, 0), index + reach + 1) if index >= 0 else []
             nearby = self._nearby = {frame.index: frame for frame in run}
         if index not in nearby:
@@ -89,8 +89,8 @@ class Video(ABC):
             return list(islice(frames, stop - start))
 
     def _run_length(self, budget: int) -> int:
-        """Frames worth decoding together. Only in a video file does reaching a frame cost more than reading it."""
-        return max(budget // (3 * self.size.height * self.size.width), 1) if self.is_container else 1
+        """How many frames fit in that many bytes."""
+        return max(budget // (3 * self.size.height * self.size.width), 1)
 
 
 def open_video(path: str | PathLike[str], *, max_pixels: int = MAX_PIXELS) -> Video:

@@ -151,7 +151,7 @@ class VideoFile(Video):
             rgb = reformatter.reformat(frame, width, height, "rgb24", threads=1)
         except av.FFmpegError as error:
             raise InputError(
-                f"The video's colours ({frame.format.name}, matrix {frame.colorspace}) cannot be turned into RGB. "
+                f"The video's colours ({frame.format.name}, matrix {frame.colorspace}) cannot be made RGB. "
                 "Export it again as ordinary H.264."
             ) from error
         return np.asarray(rgb.to_ndarray(), np.uint8)

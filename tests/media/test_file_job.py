@@ -254,10 +254,10 @@ def test_only_small_records_are_kept_of_each_frame(deaott, tmp_path, out):
     def note(frame, _):
         held[frame.index] = tracemalloc.get_traced_memory()[0]
 
-    video = write_video(tmp_path / "a.mp4", images * 50)
+    video = write_video(tmp_path / "a.mp4", images * 30)
     tracemalloc.start()
     segment(video, truths[0], out, model=deaott, max_size=32, on_frame=note)
     tracemalloc.stop()
     # The least of several frames, since the queues hold a varying few.
-    growth = min(held[n] for n in range(38, 46)) - min(held[n] for n in range(4, 12))
-    assert growth < 34 * truths[0].size / 2
+    growth = min(held[n] for n in range(20, 26)) - min(held[n] for n in range(4, 10))
+    assert growth < 16 * truths[0].size / 2

@@ -70,6 +70,16 @@ def test_coco_polygons_and_rle_keep_their_ids_and_names(encoding):
     assert reader.legend.names == {7: "dog", 300: "café"}
 
 
+@pytest.mark.parametrize("spelling", [float, str])
+def test_numbers_may_be_written_with_a_point_or_as_text(spelling):
+    plain = coco(
+        {"id": 7, "segmentation": FIRST},
+        {"id": 8, "segmentation": {"size": [48, 64], "counts": [99, 4, 2969]}},
+    )
+    respelled = json.loads(json.dumps(plain), parse_int=spelling)
+    assert np.array_equal(read(respelled).labels, boxes((7, 10, 5, 30, 20), (8, 2, 3, 3, 7)))
+
+
 def test_coco_fragments_are_read_too():
     plain = {"size": [48, 64], "counts": [48 * 2 + 3, 4, 48 * 62 - 7]}
     assert np.array_equal(read(plain).labels, boxes((1, 2, 3, 3, 7)))

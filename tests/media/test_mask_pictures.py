@@ -272,7 +272,7 @@ def test_a_16_bit_soft_matte_is_refused_and_the_fix_works():
         (lambda: painted([RED, GREEN], (np.mgrid[:96, :128][1] > 60) * 1), "background is unclear"),
         (lambda: encoded(SCENE.astype(np.int32) * 40000, "TIFF"), "Ids go from 1 to 65535"),
         (lambda: encode_png(SCENE)[:-60], "damaged or cut short"),
-        (lambda: b"", "neither a picture"),
+        (lambda: b"", "empty file"),
         (lambda: b"8BPS\0\1 a Photoshop file", "neither a picture"),
     ],
 )
@@ -282,7 +282,7 @@ def test_what_is_ambiguous_or_broken_is_refused_with_its_cause(make, cause):
 
 
 def test_limits():
-    with pytest.raises(LimitError, match="20000×15000|past the limit"):
+    with pytest.raises(LimitError, match="past the limit"):
         read(declaring(20000, 15000))
     many = np.zeros(SIZE, np.uint16)
     many.flat[:500:2] = np.arange(1, 251)
