@@ -50,7 +50,7 @@ def inputs(sam, size, groups, references=2):
 @pytest.mark.parametrize("query_rows", [1, 2], ids=["shared queries", "own queries"])
 @pytest.mark.parametrize("scale", [1, 200], ids=["usual scores", "scores that overflow"])
 def test_axial_recall_equals_the_plain_one(query_rows, scale):
-    side = 18  # several blocks of queries and strips of columns, the last of each cut short
+    side = 20  # several blocks of queries and strips of columns, the last of each cut short
     maps = Tokens(*torch.randn(2, 2, 5 * side**2, 64), torch.tensor([5, 1]) * side**2)
     pointers = Tokens(*torch.randn(2, 2, 24, 64), torch.tensor([4, 24]))
     given = maps, pointers, rotations(side, torch.device("cpu"))

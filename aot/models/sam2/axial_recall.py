@@ -16,7 +16,7 @@ from aot.models.sam2.positions import rotate_
 from aot.models.sam2.recall import Recall, Tokens
 
 # Small enough for a strip's scores to stay in the cache, and large enough for its products to run well.
-_QUERY_BLOCK = 256
+_QUERY_BLOCK = 344
 _TOKENS_A_STRIP_ROW = 56
 
 # Trained scores lie within about ±32 in base 2, so the softmax skips its three passes for the maximum.
