@@ -2,8 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import ParamSpec, TypeVar
 
 P = ParamSpec("P")
@@ -15,7 +14,10 @@ class Lane:
         self._threads = ThreadPoolExecutor(threads, thread_name_prefix=f"aot-{name}")
 
     async def __call__(self, function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
-        return await asyncio.wrap_future(self._threads.submit(partial(function, *args, **kwargs)))
+        return await asyncio.wrap_future(self.start(function, *args, **kwargs))
+
+    def start(self, function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> Future[T]:
+        return self._threads.submit(function, *args, **kwargs)
 
 
 disk = Lane("disk", 8)

@@ -49,6 +49,8 @@ class Run(Record):
     start: int = 0
     end: int | None = None
     done: int = 0
+    frame: int | None = None
+    """The one made last."""
     seconds_left: float | None = None
     strikes: int = 0
     """Starts since the last new frame that ended in a crash, or will have if the process dies now."""

@@ -82,8 +82,8 @@ class Service:
     async def _keep_house(self) -> None:
         while True:
             await asyncio.sleep(_TEND_SECONDS)
+            self.sessions.tend()
             try:
-                await self.sessions.tend()
                 await self.jobs.expire()
             except Exception as error:
-                log.error("housekeeping failed", cause=explain(error)[1])
+                log.error("jobs not expired", cause=explain(error)[1])

@@ -26,17 +26,17 @@ def tracked(http, count, masks):
 
 
 def test_a_correction_replays_from_a_snapshot_and_equals_a_new_job(server, http, deaott):
-    job = tracked(http, 60, {0: MASK})
+    job = tracked(http, 40, {0: MASK})
     assert 1 <= len(list(server.data_dir.glob(f"*/{job.split('/')[-1]}/snapshots/*"))) <= 4
-    ok(http.put(f"{job}/labels/56", content=png(square(1))))
-    assert ok(http.get(job))["stale_from"] == 56
+    ok(http.put(f"{job}/labels/36", content=png(square(1))))
+    assert ok(http.get(job))["stale_from"] == 36
 
     steps = metric(http, "aot_frames_total")
     done = retrack(http, job)
-    assert metric(http, "aot_frames_total") - steps < 50
+    assert metric(http, "aot_frames_total") - steps < 30
     assert (done["revision"], done["stale_from"], done["progress"]["done"]) == (2, None, 4)
-    assert same(masks_of(http, job), expected(deaott, 60, {0: MASK, 56: square(1)}))
-    assert ok(http.get(f"{job}/result.json"))["prompted_frames"] == [0, 56]
+    assert same(masks_of(http, job), expected(deaott, 40, {0: MASK, 36: square(1)}))
+    assert ok(http.get(f"{job}/result.json"))["prompted_frames"] == [0, 36]
 
 
 def test_masks_outside_the_range_stay_and_outdated_snapshots_are_not_used(http, deaott):
@@ -65,7 +65,7 @@ def test_a_damaged_snapshot_costs_only_a_longer_replay(server, http, deaott):
 
 
 def test_the_old_revision_is_served_until_the_new_one_ends(http):
-    job = submit(http, 900, {0: MASK})
+    job = submit(http, 500, {0: MASK})
     reach(http, job, 4)
     ok(http.post(f"{job}/cancel"))
     old, old_file = masks_of(http, job), ok(http.get(f"{job}/result.json"))

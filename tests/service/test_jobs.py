@@ -7,7 +7,6 @@ import zipfile
 
 import av
 import numpy as np
-import PIL.Image
 import pytest
 
 from aot.media.exports import FORMATS
@@ -34,7 +33,7 @@ from tests.service.work import (
     zipped,
 )
 
-LONG = 900
+LONG = 500
 
 
 def test_an_upload_gives_the_masks_of_the_command_line(http, deaott_checkpoint, tmp_path):
@@ -63,7 +62,7 @@ def test_an_upload_gives_the_masks_of_the_command_line(http, deaott_checkpoint, 
 
 
 def test_options_reach_the_tracker(http, deaott):
-    options = {"long_term_gap": 2, "max_memory_frames": 3, "bank_dtype": "fp32", "max_size": 49}
+    options = {"long_term_gap": 2, "max_memory_frames": 3, "bank_dtype": "fp32", "max_size": 81}
     job = submit(http, 10, {0: MASK}, **options)
     assert finish(http, job)["options"] == options
     assert same(masks_of(http, job), expected(deaott, 10, {0: MASK}, **options))
@@ -99,6 +98,7 @@ def test_files_are_made_on_request_and_served_in_ranges(http):
         response = http.get(f"{job}/exports/{name}")
         assert response.status_code == 200 and response.content
         assert known.file_name in response.headers["content-disposition"]
+    assert ok(http.get(f"{job}/review")) == {"review": ok(http.get(f"{job}/result.json"))["review"]}
     assert len(ok(http.get(f"{job}/exports/coco"))["images"]) == 5
     refused(http.get(f"{job}/exports/pdf"), 404, "coco")
 
@@ -108,7 +108,7 @@ def test_a_draft_shows_its_frames_and_waits_for_labels(http):
     draft = wait_for(lambda: (now := ok(http.get(job)))["frame_count"] and now)
     assert (draft["status"], draft["height"], draft["width"], draft["frame_count"]) == ("draft", *SIZE, 6)
     assert np.abs(read_png(http.get(f"{job}/frames/5.jpg").content) - images(6)[5].astype(int)).mean() < 4
-    assert read_png(http.get(f"{job}/frames/0.jpg?max_size=32").content).shape == (24, 32, 3)
+    assert read_png(http.get(f"{job}/frames/0.jpg?max_size=48").content).shape == (32, 48, 3)
     refused(http.get(f"{job}/frames/6.jpg"), 404, "0 to 5")
     refused(http.get(f"{job}/masks/0.png"), 404)
     refused(http.get(f"{job}/result.json"), 409, "draft")
@@ -116,12 +116,13 @@ def test_a_draft_shows_its_frames_and_waits_for_labels(http):
 
 
 def test_events_follow_a_job_to_its_end(http):
-    job = submit(http, 60, {0: MASK})
+    job = submit(http, 30, {0: MASK})
     with http.stream("GET", f"{job}/events") as response:
         events = [json.loads(line[5:]) for line in response.iter_lines() if line.startswith("data:")]
     done = [event["progress"]["done"] for event in events]
     assert done == sorted(done)
-    assert (events[-1]["status"], events[-1]["progress"]["total"], done[-1]) == ("done", 60, 60)
+    assert events[-1]["progress"]["frame"] == 29
+    assert (events[-1]["status"], events[-1]["progress"]["total"], done[-1]) == ("done", 30, 30)
 
 
 def test_cancel_keeps_what_was_made_and_track_goes_on_from_there(http, deaott):
@@ -218,7 +219,7 @@ def test_a_client_that_leaves_in_the_middle_of_an_upload_leaves_nothing(server, 
 def test_a_frame_that_breaks_midway_fails_its_job_and_keeps_the_masks_before_it(http):
     file = io.BytesIO(zipped(6))
     with zipfile.ZipFile(file, "a") as archive:
-        archive.writestr("00006.png", encoded(PIL.Image.new("RGB", (20, 20))))
+        archive.writestr("00006.png", encoded(images(1)[0])[:200])
         archive.writestr("00007.png", encoded(images(1)[0]))
     job = upload(http, file.getvalue(), {0: MASK}).headers["location"]
     assert "00006.png" in finish(http, job, "failed")["error"]

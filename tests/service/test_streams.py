@@ -86,7 +86,7 @@ def test_bad_messages_get_errors_and_cost_the_session_nothing(server, http, deao
         send_mask(socket, MASK)
         assert answer_to(b"")[:2] == ("error", 1)
         first = answer_to(encoded(frames[0]))
-        assert "first was 64×48" in answer_to(encoded(frames[0][:30]))[2]
+        assert "first was 96×64" in answer_to(encoded(frames[0][:30]))[2]
         second = answer_to(encoded(frames[1]))
     assert (first[:2], second[:2]) == (("result", 2), ("result", 4))
     assert same({0: first[2], 1: second[2]}, expected(deaott, 2, {0: MASK}))

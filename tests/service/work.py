@@ -16,7 +16,7 @@ from aot.records import Size
 from tests.media.clips import encoded, moving_discs
 from tests.service.server import PATIENCE, wait_for
 
-SIZE = Size(48, 64)
+SIZE = Size(64, 96)
 _IMAGES, _TRUTHS = moving_discs(12, *SIZE)
 MASK = _TRUTHS[0]
 

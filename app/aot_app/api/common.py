@@ -62,4 +62,4 @@ RAW_BODY = {"requestBody": {"required": True, "content": {"application/octet-str
 
 
 def gives(*media_types: str) -> dict[int | str, dict[str, Any]]:
-    return {200: {"content": dict.fromkeys(media_types, _BYTES)}}
+    return {200: {"content": {media_type: {} for media_type in media_types}}}

@@ -52,11 +52,15 @@ async def get_records(
     return Response(records, headers=_CHANGES, media_type="application/json")
 
 
-@router.get(
-    "/result.json", response_class=FileResponse, responses={200: {"content": {"application/json": {}}}}
-)
+@router.get("/result.json", response_class=FileResponse, responses=gives("application/json"))
 async def get_result(service: TheService, job: OwnJob) -> FileResponse:
     return FileResponse(await service.results.file(job, "result.json"), headers=_CHANGES)
+
+
+@router.get("/review", response_model=schemas.Review)
+async def get_review(service: TheService, job: OwnJob) -> FileResponse:
+    """The frames most worth a look, as in `result.json`."""
+    return FileResponse(await service.results.file(job, "review.json"), headers=_CHANGES)
 
 
 @router.get("/overlay.mp4", response_class=FileResponse, responses=gives("video/mp4"))
@@ -70,7 +74,11 @@ async def get_masks(service: TheService, job: OwnJob) -> FileResponse:
     return FileResponse(path, headers=_CHANGES, media_type="application/zip", filename="masks.zip")
 
 
-@router.get("/exports/{format}", response_class=FileResponse, responses=gives("*/*"))
+@router.get(
+    "/exports/{format}",
+    response_class=FileResponse,
+    responses=gives(*(known.media_type for known in FORMATS.values())),
+)
 async def get_export(
     service: TheService, job: OwnJob, format: Annotated[str, Path(json_schema_extra={"enum": list(FORMATS)})]
 ) -> FileResponse:

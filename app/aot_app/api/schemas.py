@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, model_validator
 
 from aot.media.mask_files import hex_colour_of
 from aot.media.prompts import Prompt
+from aot.media.review import Finding
 from aot.records import MAX_OBJECT_ID
 from aot_app import records
 from aot_app.jobs.results import run_info
@@ -51,7 +52,7 @@ class NewJob(Tracking):
     mask: list[UploadFile] = Field(
         [], description="Several are named by frame. With none, the job is a draft."
     )
-    mask_frame: FrameNumber | None = Field(default=None, description="The frame of a single mask.")
+    mask_frame: FrameNumber | None = Field(default=None, description="The frame of all the masks.")
     mask_kind: MaskKind = "auto"
 
 
@@ -120,6 +121,10 @@ class Records(BaseModel):
     frames: list[FrameRecord]
 
 
+class Review(BaseModel):
+    review: list[Finding]
+
+
 class Shape(BaseModel):
     id: int
     rle: Rle
@@ -148,6 +153,7 @@ class LabelList(BaseModel):
 class Progress(BaseModel):
     revision: int
     done: int
+    frame: int | None
     total: int | None
     seconds_left: float | None
 

@@ -14,10 +14,8 @@ from aot_app.api.problems import status_and_detail
 from aot_app.api.schemas import ObjectId, Selection
 from aot_app.records import MaskKind
 from aot_app.service import Service
-from aot_app.sessions.session import Session
+from aot_app.sessions.session import Close, Session
 from aot_app.workers.messages import AbsentMark, ClickMark, MaskMark
-
-UNUSABLE, TRY_LATER, TAKEN_OVER = 1011, 1013, 4409
 
 _INBOX_MESSAGES = {"every": 4, "latest": 1024}
 """`latest` must see all that has been sent to know what is stale."""
@@ -56,8 +54,8 @@ class Inbox:
         self._changed = asyncio.Condition()
 
     @property
-    def has_frame(self) -> bool:
-        return any(isinstance(message, bytes) for message in self._messages)
+    def next_frame(self) -> bytes | None:
+        return next((message for message in self._messages if isinstance(message, bytes)), None)
 
     async def put(self, message: bytes | str) -> None:
         async with self._changed:
@@ -82,13 +80,13 @@ class Stream:
         self._service, self._session, self._socket = service, session, socket
         self._inbox = Inbox(_INBOX_MESSAGES[session.record.policy], service.settings.max_message_bytes)
         self._tasks: list[asyncio.Task[None]] = []
-        self._farewell: tuple[int, str] | None = None
+        self._farewell: tuple[Close, str] | None = None
 
     async def serve(self) -> None:
         session = self._session
         await self._socket.accept()
         if session.socket:
-            session.socket.hang_up(TAKEN_OVER, "Another socket took over.")
+            session.socket.hang_up(Close.TAKEN_OVER, "Another socket took over.")
         session.socket = self
         self._tasks = [asyncio.create_task(self._read()), asyncio.create_task(self._answer())]
         try:
@@ -108,7 +106,7 @@ class Stream:
             if isinstance(outcome, Exception) and not isinstance(outcome, WebSocketDisconnect):
                 raise outcome
 
-    def hang_up(self, code: int, reason: str) -> None:
+    def hang_up(self, code: Close, reason: str) -> None:
         self._farewell = self._farewell or (code, reason)
         for task in self._tasks:
             task.cancel()
@@ -124,7 +122,7 @@ class Stream:
             answer = _error(None, error)
             await self._send(answer)
             return self.hang_up(
-                TRY_LATER if answer["status"] == 503 else UNUSABLE, "The session cannot be loaded."
+                Close.TRY_LATER if answer["status"] == 503 else Close.FAILED, "The session cannot be loaded."
             )
         await self._send({"type": "ready", "next_frame": next_frame})
         while True:
@@ -139,12 +137,12 @@ class Stream:
 
     async def _on_frame(self, data: bytes) -> dict[str, Any]:
         session = self._session
-        number = session.record.next_frame
-        if session.record.policy == "latest" and self._inbox.has_frame and not session.marks:
+        number, upcoming = session.record.next_frame, self._inbox.next_frame
+        if session.record.policy == "latest" and upcoming is not None and not session.marks:
             session.drop()
             return {"type": "dropped", "frame": number}
         try:
-            stepped = await session.step(data)
+            stepped = await session.step(data, upcoming)
         except Exception as error:
             return _error(number, error)
         objects = stepped.frame.to_json()["objects"]

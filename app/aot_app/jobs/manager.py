@@ -1,6 +1,7 @@
 """All that can be done to a job. Changes to one job are made one at a time."""
 
 import asyncio
+import sqlite3
 import time
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
@@ -82,10 +83,8 @@ class Jobs:
             await lanes.disk(self.files.folder.require_space, source.size)
             await lanes.disk(write_durably, self.files.source(job_id), source.file)
             video = await lanes.media(self.files.open_video, job_id)
-            files = MaskFiles(video.size, Legend(), self._settings.max_pixels, video.stored_size)
-            prompts = await lanes.media(
-                read_masks, masks, frame, kind, video, files, self._settings.max_message_bytes
-            )
+            inputs = await lanes.media(read_masks, video, masks, frame, kind, self._settings)
+            prompts = labels.tidy(inputs.prompts, self._settings.max_objects)
             job = Job(
                 id=job_id,
                 owner=owner,
@@ -94,10 +93,10 @@ class Jobs:
                 size=video.size,
                 fps=video.fps,
                 estimated_frames=video.estimated_frames,
-                object_ids=labels.objects_in(labels.tidy(prompts, self._settings.max_objects)),
-                legend=files.legend.to_json(),
+                object_ids=labels.objects_in(prompts),
+                legend=inputs.reader.legend.to_json(),
                 warnings=tuple(video.warnings),
-                notices=tuple(dict.fromkeys(files.notices)),
+                notices=inputs.notices,
             )
             if prompts:
                 self.require_room()
@@ -219,10 +218,13 @@ class Jobs:
         return new
 
     async def _erase(self, job_id: str) -> None:
-        """The large files go first, in case the database needs their room."""
-        await self.queue.recall_video(job_id)
+        try:
+            await self._store.delete_job(job_id)
+        except sqlite3.OperationalError:  # on a full disk, even deleting needs the room that the files take
+            await lanes.disk(erase, self.files.home(job_id))
+            await self._store.delete_job(job_id)
         await lanes.disk(erase, self.files.home(job_id))
-        await self._store.delete_job(job_id)
+        await self.queue.recall_video(job_id)
         log.info("job erased", job=job_id)
 
     def _count_frames(self, job: Job) -> None:
@@ -230,8 +232,10 @@ class Jobs:
             try:
                 video = await lanes.media(self.files.video, job.id)
                 frames = await lanes.bulk(video.count)
-                warnings = tuple(dict.fromkeys([*job.warnings, *video.warnings]))
-                await self._store.update_job(job.id, frame_count=frames, warnings=warnings)
+                async with self._holding(job.id) as now:
+                    warnings = tuple(dict.fromkeys([*now.warnings, *video.warnings]))
+                    fresh = {"stale_from": None} if now.stale_from == frames else {}
+                    await self._store.update_job(job.id, frame_count=frames, warnings=warnings, **fresh)
             except Exception as error:  # as when the job was deleted meanwhile; a run would tell its owner
                 log.info("frames not counted", job=job.id, cause=repr(error))
             finally:

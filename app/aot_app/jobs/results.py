@@ -17,14 +17,24 @@ from aot.media.mask_files import MAX_PALETTE_ID, encode_png
 from aot.media.masks import Legend
 from aot.media.overlay import write_overlay
 from aot.media.result import FrameResult, RunInfo, StoredResult, write_result_json
+from aot.media.review import Review
 from aot_app import lanes
 from aot_app.errors import ConflictError, NotFoundError
 from aot_app.jobs.files import JobFiles
 from aot_app.records import Job
 from aot_app.store import Store
 
+
+def _write_review(result: StoredResult, path: Path) -> None:
+    review = Review(result.info.prompted_frames)
+    for frame in result.frames():
+        review.add(frame.index, frame.objects)
+    path.write_text(json.dumps({"review": list(review.findings())}, default=vars))
+
+
 _WRITERS: dict[str, Callable[[StoredResult, Path], None]] = {
     "result.json": write_result_json,
+    "review.json": _write_review,
     "overlay.mp4": write_overlay,
     **{known.file_name: known.write for known in FORMATS.values()},
 }

@@ -42,7 +42,7 @@ class Runner:
 
     async def go(self, others_wait: Callable[[], bool]) -> Outcome:
         prompts = await self._store.prompts(self.job.id)
-        await self._update(self.run.but(strikes=self._strikes_before + 1), status="running")
+        await self._update(self.run.but(strikes=self._strikes_before + 1))
         while True:
             this = next_pass(self.run, prompts)
             if this.stop is not None and not this.before(this.frontier, this.stop):
@@ -64,6 +64,7 @@ class Runner:
         try:
             video = await link.send(self._files.source(job.id))
             await link.worker.begin_pass(job.id, video, prompts, this.span(start))
+            await self._update(self.run, status="running")
             while not self.stopping:
                 batch = await link.worker.advance(job.id)
                 await self._keep(batch, this, snapshots)
@@ -97,7 +98,7 @@ class Runner:
         run = self.run.but(done=self.run.done + len(new))
         if new:
             self._strikes_before = 0
-            run = run.but(strikes=1, seconds_left=self._seconds_left(run))
+            run = run.but(strikes=1, frame=new[-1].index, seconds_left=self._seconds_left(run))
         elif batch.made:
             # These frames have been tracked before, so a crash while replaying them is not the job's doing.
             at_frontier = batch.made[-1].frame.index + this.step == this.frontier

@@ -1,16 +1,15 @@
-"""From the parts of an upload to a stored video and its first labels. Everything here blocks."""
+"""The parts of an upload, whose masks are read by the same code as the command line's."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import PureWindowsPath
 from typing import BinaryIO
 
-from aot.errors import InputError, LimitError
-from aot.media.prompts import Prompt, frame_of
+from aot.errors import LimitError
+from aot.media.job_inputs import JobInputs
 from aot.media.video import Video
-from aot_app.jobs.labels import Prompts
-from aot_app.masks import MaskFiles
 from aot_app.records import MaskKind
+from aot_app.settings import Settings
 
 
 @dataclass(frozen=True)
@@ -27,30 +26,14 @@ class Part:
 
 
 def read_masks(
-    parts: Sequence[Part], frame: int | None, kind: MaskKind, video: Video, files: MaskFiles, max_bytes: int
-) -> Prompts:
-    prompts = {}
-    for index, part in sorted(_frames_of(parts, frame, video), key=lambda pair: pair[0]):
-        if index in prompts:
-            raise InputError(f"Two masks are named for frame {index}. Give one mask a frame.")
-        if part.size > max_bytes:
-            raise LimitError(
-                f"The mask {part.name} has {part.size:,} bytes, past the limit of {max_bytes:,}."
-            )
-        try:
-            prompts[index] = Prompt(video.size, files.read(part.file.read(), kind))
-        except InputError as error:
-            raise type(error)(f"{part.name}: {error}") from error
-    if prompts:
-        video.frame(max(prompts))
-    return prompts
-
-
-def _frames_of(parts: Sequence[Part], frame: int | None, video: Video) -> Iterator[tuple[int, Part]]:
-    if frame is not None and len(parts) != 1:
-        raise InputError("mask_frame is for a single mask. Name several by their frames, such as 00030.png.")
+    video: Video, parts: Sequence[Part], frame: int | None, kind: MaskKind, settings: Settings
+) -> JobInputs:
+    """Blocks."""
+    inputs, limit = JobInputs(video, kind, max_pixels=settings.max_pixels), settings.max_message_bytes
     for part in parts:
-        named = frame_of(part.name, video) if frame is None else frame
-        if named is None and len(parts) > 1:
-            raise InputError(f"The name {part.name!r} means no frame. Name several masks like 00030.png.")
-        yield named or 0, part
+        if part.size > limit:
+            raise LimitError(f"The mask {part.name} has {part.size:,} bytes, past the limit of {limit:,}.")
+    if parts:
+        inputs.add_files([(part.name, part.file.read) for part in parts], frame)
+        inputs.check()
+    return inputs

@@ -11,6 +11,7 @@ from aot.errors import CapacityError, InputError
 from aot.media.masks import Legend
 from aot.media.pictures import check_size
 from aot_app import lanes
+from aot_app.errors import explain
 from aot_app.folder import DataFolder, keep_only
 from aot_app.masks import check_object_count
 from aot_app.records import Policy, Recipe, SessionRecord, new_id
@@ -26,6 +27,7 @@ class Sessions:
     def __init__(self, settings: Settings, store: Store, folder: DataFolder, pool: Pool) -> None:
         self._settings, self._store, self._folder, self._pool = settings, store, folder, pool
         self.all: dict[str, Session] = {}
+        self._chores: dict[str, asyncio.Task[None]] = {}
 
     async def recover(self) -> None:
         for record in await self._store.all_sessions():
@@ -102,8 +104,11 @@ class Sessions:
         await session.park()
         return session.link is None
 
-    async def tend(self) -> None:
-        await asyncio.gather(*filter(None, map(self._chore, list(self.all.values()))), return_exceptions=True)
+    def tend(self) -> None:
+        """Starts what is due, and waits for none of it: one session's worker may hang."""
+        for session_id, session in self.all.items():
+            if session_id not in self._chores and (chore := self._chore(session)):
+                self._chores[session_id] = asyncio.create_task(self._carry_out(session_id, chore))
 
     async def close(self) -> None:
         await asyncio.gather(*(one.park() for one in self.all.values()), return_exceptions=True)
@@ -118,6 +123,14 @@ class Sessions:
         if session.record != session.saved and now - session.saved_at >= settings.session_snapshot_seconds:
             return session.save()
         return None
+
+    async def _carry_out(self, session_id: str, chore: Awaitable[None]) -> None:
+        try:
+            await chore
+        except Exception as error:
+            log.warning("session not tended", session=session_id, cause=explain(error)[1])
+        finally:
+            del self._chores[session_id]
 
     def _add(self, record: SessionRecord) -> Session:
         home = self._folder.sessions / record.id

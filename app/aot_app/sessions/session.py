@@ -5,6 +5,7 @@ import io
 import time
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
+from enum import IntEnum
 from functools import wraps
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
@@ -30,11 +31,19 @@ log = structlog.get_logger()
 P = ParamSpec("P")
 T = TypeVar("T")
 
-RECONNECT, DELETED = 1012, 4404
+
+class Close(IntEnum):
+    """Why a socket is closed."""
+
+    FAILED = 1011
+    RECONNECT = 1012
+    TRY_LATER = 1013
+    DELETED = 4404
+    TAKEN_OVER = 4409
 
 
 class Socket(Protocol):
-    def hang_up(self, code: int, reason: str) -> None:
+    def hang_up(self, code: Close, reason: str) -> None:
         """From now on, the socket starts nothing on the session."""
 
 
@@ -86,7 +95,7 @@ class Session:
         return self.record.next_frame
 
     @_exclusive
-    async def step(self, data: bytes) -> Stepped:
+    async def step(self, data: bytes, upcoming: bytes | None) -> Stepped:
         """The frame takes a number whatever becomes of it."""
         self._take_number()
         marks = list(self.marks)
@@ -96,7 +105,7 @@ class Session:
             if any(isinstance(mark, ClickMark) for mark in marks):
                 await self._pool.load(link, SAM)
             stepped = await self._pool.with_room(
-                lambda: self._ask(link.worker.step(self._key, data, marks, self.record.legend))
+                lambda: self._ask(link.worker.step(self._key, data, marks, self.record.legend, upcoming))
             )
         except UnreadableFrameError as error:
             self.marks = marks
@@ -154,7 +163,7 @@ class Session:
         except Exception:
             await link.close(key)
             raise
-        self._hang_up(RECONNECT, "A snapshot was uploaded.")
+        self._hang_up(Close.RECONNECT, "A snapshot was uploaded.")
         await self._leave_worker()
         self.link, self._key, self.record, self.saved, self.marks = link, key, record, record, []
         await lanes.disk(keep_only, self._home, [name])
@@ -173,7 +182,7 @@ class Session:
     async def erase(self) -> None:
         await self._store.delete_session(self.record.id)
         self._erased = True
-        self._hang_up(DELETED, "The session was deleted.")
+        self._hang_up(Close.DELETED, "The session was deleted.")
         await self._leave_worker()
         await lanes.disk(erase, self._home)
 
@@ -203,7 +212,7 @@ class Session:
             log.warning(
                 "session rewound", session=self.record.id, next_frame=self.record.next_frame, cause=cause
             )
-            self._hang_up(RECONNECT, cause)
+            self._hang_up(Close.RECONNECT if isinstance(error, WorkerLostError) else Close.FAILED, cause)
             raise WorkerLostError(cause) from error
 
     async def _save_if_possible(self) -> bool:
@@ -228,7 +237,7 @@ class Session:
         if link:
             await link.close(self._key)
 
-    def _hang_up(self, code: int, reason: str) -> None:
+    def _hang_up(self, code: Close, reason: str) -> None:
         if self.socket:
             self.socket.hang_up(code, reason)
 

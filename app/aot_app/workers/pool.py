@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, nullcontext, suppress
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
@@ -22,6 +22,8 @@ T = TypeVar("T")
 
 _WAIT_SECONDS = 30
 """How long a request waits for a worker that is starting."""
+
+_ANSWER_SECONDS = 10
 
 _TRACKER_GUESS = 256 << 20
 """A tracker's need is known only at its first mask. Counting this for each spreads a burst of work."""
@@ -92,8 +94,12 @@ class Pool:
         return self.links[0]
 
     async def usage(self) -> dict[Link, Usage]:
+        """Of the workers that answer: one that hangs gets no new work, and holds up none."""
         links = list(self.links)
-        answers = await asyncio.gather(*(link.worker.usage() for link in links), return_exceptions=True)
+        answers = await asyncio.gather(
+            *(asyncio.wait_for(link.worker.usage(), _ANSWER_SECONDS) for link in links),
+            return_exceptions=True,
+        )
         return {link: usage for link, usage in zip(links, answers, strict=True) if isinstance(usage, Usage)}
 
     async def load(self, link: Link, name: str) -> None:
@@ -127,15 +133,15 @@ class Pool:
     async def _open(self, key: str, recipe: Recipe, snapshot: Path | None) -> tuple[Link, TrackerState]:
         usage = await self.usage()
         if not usage:
-            raise WorkerLostError("The workers have died. Try again soon.")
+            raise CapacityError("No worker answers. Try again soon.")
         link = max(usage, key=lambda link: usage[link].free_bytes - len(link.trackers) * _TRACKER_GUESS)
         link.trackers.add(key)
         try:
             await self.load(link, recipe.model)
-            if snapshot is None:
-                return link, await link.worker.open(key, recipe, None)
-            async with link.lend(snapshot) as copy:
-                return link, await link.worker.open(key, recipe, copy)
+            async with link.lend(snapshot) if snapshot else nullcontext() as copy:
+                state = await link.worker.open(key, recipe, copy)
         except BaseException:
             link.trackers.discard(key)
             raise
+        log.info("tracker opened", key=key, worker=link.name, frames=state.frame_count)
+        return link, state

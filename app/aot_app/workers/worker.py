@@ -1,8 +1,10 @@
 """The worker: models and trackers on one device. Each tracker has a key, and one call at a time."""
 
+import asyncio
 import hashlib
 from collections import OrderedDict
 from collections.abc import Mapping, Sequence
+from concurrent.futures import Future
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -55,6 +57,7 @@ class Worker:
         self._models: dict[str, Model] = {}
         self._trackers: dict[str, aot.Tracker] = {}
         self._passes: dict[str, JobPass] = {}
+        self._decoding: dict[str, tuple[bytes, Future[Image]]] = {}
         self._selectors: OrderedDict[bytes, aot.Selector] = OrderedDict()
 
     async def start(self) -> str:
@@ -114,6 +117,7 @@ class Worker:
         if job_pass := self._passes.pop(key, None):
             await job_pass.close()
         self._trackers.pop(key, None)
+        self._decoding.pop(key, None)
         self._device.ledger.release(key)
 
     async def save(self, key: str) -> bytes:
@@ -137,14 +141,23 @@ class Worker:
     async def advance(self, key: str) -> Batch:
         return await self._passes[key].take()
 
-    async def step(self, key: str, data: bytes, marks: Sequence[Mark], legend: dict[str, Any]) -> Stepped:
-        """Tracks one live frame. An `AotError` leaves the tracker as it was."""
+    async def step(
+        self, key: str, data: bytes, marks: Sequence[Mark], legend: dict[str, Any], upcoming: bytes | None
+    ) -> Stepped:
+        """Tracks a live frame, and meanwhile decodes the next. An `AotError` leaves the tracker as it was."""
         tracker = self._trackers[key]
+        early, decoding = self._decoding.pop(key, (None, None))
+        if decoding is None or early != data:
+            decoding = self._decode(data)
+        if upcoming is not None:
+            self._decoding[key] = upcoming, self._decode(upcoming)
         try:
-            image = await self._codecs(self._decode, data, tracker.source_size)
+            image = await asyncio.wrap_future(decoding)
+            if tracker.source_size not in (None, size := Size(*image.shape[:2])):
+                raise InputError(f"This frame is {size}, but the session's first was {tracker.source_size}.")
         except InputError as error:
             raise UnreadableFrameError(error) from None
-        files = MaskFiles(Size(*image.shape[:2]), Legend.from_json(legend), self._settings.max_pixels)
+        files = MaskFiles(size, Legend.from_json(legend), self._settings.max_pixels)
         prompt = await self._read_marks(marks, image, files)
         check_object_count({*tracker.object_ids, *prompt.masks}, self._settings.max_objects)
         absent = [object_id for object_id in prompt.absent if object_id in tracker.object_ids]
@@ -164,11 +177,8 @@ class Worker:
         mask = await self._select(image, clicks)
         return await self._codecs(lambda: (rle.encode(mask, [1])[1], int(mask.sum())))
 
-    def _decode(self, data: bytes, size: Size | None) -> Image:
-        image = decode_image(data, max_pixels=self._settings.max_pixels)
-        if size is not None and image.shape[:2] != size:
-            raise InputError(f"This frame is {Size(*image.shape[:2])}, but the session's first was {size}.")
-        return image
+    def _decode(self, data: bytes) -> Future[Image]:
+        return self._codecs.start(decode_image, data, max_pixels=self._settings.max_pixels)
 
     async def _read_marks(self, marks: Sequence[Mark], image: Image, files: MaskFiles) -> Prompt:
         """A later mark wins over an earlier one."""

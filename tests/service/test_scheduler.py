@@ -1,0 +1,78 @@
+import asyncio
+
+import pytest
+
+from aot import CapacityError, LimitError
+from aot_app.workers.scheduler import Ledger, Scheduler
+
+
+def order_of(clients, steps):
+    """Who steps when, if each of `clients` (name: seconds a step; capitals are live) always wants to."""
+    order, now = [], [0.0]
+
+    async def client(scheduler, name):
+        while len(order) < steps:
+            async with scheduler.turn(live=name.isupper()):
+                await asyncio.sleep(0)
+                order.append(name)
+                now[0] += clients[name]
+
+    async def crowd():
+        scheduler = Scheduler(clock=lambda: now[0])
+        await asyncio.gather(*(client(scheduler, name) for name in clients))
+
+    asyncio.run(crowd())
+    return "".join(order[:steps])
+
+
+def test_equals_take_turns():
+    assert order_of({"a": 1, "b": 1, "c": 1}, 9) == "abcabcabc"
+    assert order_of({"A": 1, "B": 1, "C": 1}, 9) == "ABCABCABC"
+
+
+def test_live_frames_go_before_jobs_that_came_earlier():
+    assert order_of({"a": 1, "b": 1, "A": 1, "B": 1}, 3) == "aAB"
+
+
+@pytest.mark.parametrize("job_seconds", [1, 10])
+def test_jobs_get_a_fifth_of_a_contended_device_however_long_their_steps(job_seconds):
+    order = order_of({"A": 1, "B": 1, "C": 1, "a": job_seconds, "b": job_seconds}, 2000)
+    jobs = job_seconds * (order.count("a") + order.count("b"))
+    assert jobs / (jobs + sum(map(str.isupper, order))) == pytest.approx(0.2, abs=0.01)
+    assert abs(order.count("a") - order.count("b")) <= 1
+
+
+@pytest.mark.parametrize("as_its_turn_comes", [False, True])
+def test_a_waiter_that_is_cancelled_does_not_keep_the_device(as_its_turn_comes):
+    async def scene():
+        scheduler = Scheduler()
+
+        async def step():
+            async with scheduler.turn(live=True):
+                return "stepped"
+
+        async with scheduler.turn(live=True):
+            leaver, stayer = asyncio.create_task(step()), asyncio.create_task(step())
+            await asyncio.sleep(0)
+            if not as_its_turn_comes:
+                leaver.cancel()
+        leaver.cancel()
+        return await asyncio.wait_for(stayer, 60), leaver.cancelled()
+
+    assert asyncio.run(scene()) == ("stepped", True)
+
+
+def test_the_ledger_tells_not_now_from_never_and_a_refusal_changes_nothing():
+    ledger = Ledger(100)
+    ledger.keep(20)
+    ledger.reserve("a", 30)
+    ledger.reserve("b", 10)
+    ledger.reserve("a", 60)
+    with pytest.raises(CapacityError):
+        ledger.reserve("b", 21)
+    with pytest.raises(LimitError):
+        ledger.reserve("b", 81)
+    assert ledger.free == 10
+    ledger.release("a")
+    ledger.reserve("b", 80)
+    assert ledger.free == 0
