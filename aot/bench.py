@@ -87,7 +87,7 @@ def measure(model: Model, work: Work, *, cuda_graph: bool = False) -> Timing:
     first = tracker.prepare([next(frames)])[0]
     tracker.step(first, labels)
     if full:
-        for _ in range(max(work.entries - 2, *model.layout(first.stepper.size).short_frames)):
+        for _ in range(max(work.entries - 2, *first.stepper.layout.short_frames)):
             tracker.step(first)
     del first
 

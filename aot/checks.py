@@ -28,8 +28,12 @@ def tracker_options(
         "long_term_gap": long_term_gap,
         "max_memory_frames": max_memory_frames,
         "bank_dtype": bank_dtype,
-        "max_size": whole_number("max_size", max_size, 32, 4096),
+        "max_size": working_limit(max_size),
     }
+
+
+def working_limit(max_size: Any) -> int:
+    return whole_number("max_size", max_size, 32, 4096)
 
 
 def frame_size(frame: Any) -> Size:

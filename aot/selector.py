@@ -8,6 +8,7 @@ import torch
 from numpy.typing import NDArray
 
 from aot import checks
+from aot.allocation import computing_on
 from aot.errors import InputError, LimitError, ModelError
 from aot.memory import upload
 from aot.models.base import Model
@@ -34,11 +35,9 @@ class Selector:
                 f"{model.name} takes no clicks or boxes. Select with {SAM}; any model tracks its mask."
             )
         self._model, self._source = model, checks.frame_size(frame)
-        max_size = (
-            model.traits.max_size if max_size is None else checks.whole_number("max_size", max_size, 32, 4096)
-        )
+        max_size = model.traits.max_size if max_size is None else checks.working_limit(max_size)
         self._size = model.working_size(self._source, max_size)
-        with torch.inference_mode():
+        with computing_on(model.device):
             self._features = model.encode(model.resize_frame(upload(frame, model.device), self._size))
 
     def select(
@@ -62,7 +61,7 @@ class Selector:
         places = np.concatenate((inside, outside, corners)) / self._source[::-1] + 0.5 / self._size.width
 
         device = self._model.device
-        with torch.inference_mode():
+        with computing_on(device):
             logits = self._model.select(
                 self._features,
                 torch.tensor(places, dtype=torch.float32, device=device),

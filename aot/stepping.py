@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from aot import merging
-from aot.models.base import Entry, Memory, Model, Tensors
+from aot.models.base import Entry, Layout, Memory, Model, Tensors
 from aot.records import Size
 
 
@@ -26,6 +26,10 @@ class Stepper:
     model: Model
     source: Size
     size: Size
+
+    @property
+    def layout(self) -> Layout:
+        return self.model.layout(self.size)
 
     def encode(self, frames: Tensors) -> Tensors:
         images = [self.model.resize_frame(frame, self.size) for frame in frames]

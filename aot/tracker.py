@@ -1,8 +1,7 @@
 """One video's state, and the step that every front door calls."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -12,20 +11,17 @@ import torch
 from torch import Tensor
 
 from aot import checks, regions, snapshot
+from aot.allocation import Allocator, Reserve, computing_on
 from aot.cuda_graph import Replay
-from aot.errors import CapacityError, InputError
+from aot.errors import InputError
 from aot.eviction import Held
-from aot.memory import Banks, Ledger, bank_bytes, bank_shapes, upload
+from aot.memory import Banks, Ledger, upload
 from aot.models.base import PRECISIONS, Entry, Model, Tensors
 from aot.objects import ObjectTable
 from aot.records import Image, Labels, Size, StepResult
 from aot.stepping import Prediction, Stepper
 
 Scores = dict[int, tuple[float, float]]
-Reserve = Callable[[int], None]
-
-_FIRST_CAPACITY = 8  # of an unbounded bank, which doubles when full
-_BYTES_PER_SOURCE_PIXEL = 32  # the frame as floats, masks, and their runs
 
 
 @dataclass(frozen=True)
@@ -70,7 +66,9 @@ class Tracker:
             cuda_graph = os.environ.get("AOT_CUDA_GRAPHS") == "1" and model.device.type == "cuda"
         self.model = model
         self.frame_count = 0
-        self._reserve, self._cuda_graph = reserve, cuda_graph
+        self._allocator = Allocator(
+            max_memory_frames, PRECISIONS[bank_dtype], self.frame_batch, cuda_graph, reserve
+        )
         self._objects = ObjectTable(traits.group_size)
         self._stepper: Stepper | None = None
         self._banks: Banks | None = None
@@ -94,11 +92,6 @@ class Tracker:
         return sum(tensor.nbytes for tensor in self._banks.tensors) if self._banks else 0
 
     @property
-    def reserved_bytes(self) -> int:
-        """The banks, and a bound on a step's scratch memory."""
-        return self._need(self._stepper, len(self._objects.groups), self._capacity()) if self._stepper else 0
-
-    @property
     def frame_batch(self) -> int:
         """How many frames are worth preparing together."""
         return 4 if self.model.device.type == "cuda" else 1
@@ -109,7 +102,7 @@ class Tracker:
         if len(steppers) != 1:
             raise InputError("Frames that are prepared together must be one or more, all of one size.")
         stepper = steppers.pop()
-        with self._computing():
+        with computing_on(self.model.device):
             features = stepper.encode(tuple(upload(frame, self.model.device) for frame in frames))
             return [
                 PreparedFrame(stepper, rows) for rows in zip(*(x.split(1) for x in features), strict=True)
@@ -128,14 +121,15 @@ class Tracker:
         if isinstance(frame, PreparedFrame) and frame.stepper != stepper:
             raise InputError("This frame was prepared for another model or working size.")
         absent = set(absent)
-        with self._computing():
+        with computing_on(self.model.device):
             if labels is not None or absent:
                 given = np.zeros(source, np.uint16) if labels is None else checks.labels_for(source, labels)
                 mask, scores = self._step_reference(stepper, frame, given, absent)
             elif self._banks is not None:
-                self._fit(stepper, self._objects)
+                groups = range(len(self._objects.groups))
+                self._adopt(self._objects, self._allocator.fit(self._banks, stepper, len(groups), groups))
                 prediction = self._predict(stepper, frame)
-                self._remember(prediction.entry, range(len(self._objects.groups)))
+                self._remember(prediction.entry, groups)
                 mask, scores = self._fetch(prediction)
             else:
                 mask, scores = np.zeros(source, np.uint16), {}
@@ -147,8 +141,8 @@ class Tracker:
         """Stop tracking an object for good. The same id in later labels is a new object."""
         objects, kept = self._objects.remove(object_id)
         assert self._stepper is not None
-        with self._computing():
-            self._fit(self._stepper, objects, kept)
+        with computing_on(self.model.device):
+            self._adopt(objects, self._allocator.fit(self._banks, self._stepper, len(kept), kept))
 
     def save(self, file: snapshot.File) -> None:
         """Write a snapshot, from which `load` continues with the same masks."""
@@ -173,33 +167,17 @@ class Tracker:
             )
         if info.weights_hash != model.weights_hash:
             raise InputError(f"This snapshot was made with other weights of {model.name}.")
+        if any(len(group) != model.traits.group_size for group in info.groups):
+            raise snapshot.damaged("its groups have another size than its model's.")
         tracker = cls(model, reserve=reserve, **info.options)
         tracker.frame_count = info.frame_count
         if info.source_size is not None:
-            tracker._stepper = tracker._stepper_for(info.source_size)
-            with tracker._computing():
-                tracker._restore(tracker._stepper, info, snapshot.read_banks(file))
+            stepper = tracker._stepper = tracker._stepper_for(info.source_size)
+            if info.groups:
+                with computing_on(model.device):
+                    banks = tracker._allocator.restore(stepper, info.ledgers, snapshot.read_banks(file))
+                tracker._adopt(ObjectTable(model.traits.group_size, info.groups), banks)
         return tracker
-
-    def _restore(self, stepper: Stepper, info: snapshot.SnapshotInfo, saved: list[Tensor]) -> None:
-        if not info.groups:
-            return
-        longest = max(len(ledger.long) for ledger in info.ledgers)
-        shapes = bank_shapes(self.model.layout(stepper.size), len(info.groups), longest)
-        if [(tensor.shape, tensor.dtype) for tensor in saved] != [
-            (shape, self._bank_dtype) for shape in shapes
-        ]:
-            raise snapshot.damaged("its banks have other shapes than its model's.")
-        if {len(group) for group in info.groups} != {self._objects.group_size}:
-            raise snapshot.damaged("its groups have another size than its model's.")
-        if not all(tensor.isfinite().all() for tensor in saved):
-            raise snapshot.damaged("its banks hold values that are not finite.")
-        self._objects = ObjectTable(self._objects.group_size, info.groups)
-        self._banks = self._allocate(stepper, len(info.groups), self._options["max_memory_frames"] or longest)
-        assert self._banks is not None
-        self._banks.ledgers = list(info.ledgers)
-        for bank, tensor in zip(self._banks.tensors, saved, strict=True):
-            bank[:, : tensor.shape[1]] = tensor
 
     def _step_reference(
         self, stepper: Stepper, frame: Image | PreparedFrame, given: Labels, absent: set[int]
@@ -211,7 +189,7 @@ class Tracker:
             self._objects.place(object_id)
         objects, restarted = self._objects.admit(shown)
         groups, old_groups = len(objects.groups), len(self._objects.groups)
-        banks = self._banks_for(stepper, groups, range(old_groups))
+        banks = self._allocator.fit(self._banks, stepper, groups, range(old_groups))
         assert banks is not None
 
         if not isinstance(frame, PreparedFrame):
@@ -242,13 +220,13 @@ class Tracker:
         assert banks is not None
         picture = frame.features if isinstance(frame, PreparedFrame) else (upload(frame, device),)
         inputs = banks.contents(self.frame_count), upload(self._objects.open_slots(), device), *picture
-        places = banks.capacity if self._cuda_graph else banks.longest
+        places = banks.capacity if self._allocator.cuda_graph else banks.longest
 
         def run(contents: Tensor, open_slots: Tensor, *picture: Tensor) -> Prediction:
             features = picture if prepared else stepper.encode(picture)
             return stepper.predict(features, banks.view(contents, places), open_slots)
 
-        if not self._cuda_graph:
+        if not self._allocator.cuda_graph:
             return run(*inputs)
         if prepared not in self._replays:
             self._replays[prepared] = Replay(run, *inputs)
@@ -283,54 +261,7 @@ class Tracker:
             self.model, source, self.model.working_size(source, self._options["max_size"])
         )
 
-    @property
-    def _bank_dtype(self) -> torch.dtype:
-        return PRECISIONS[self._options["bank_dtype"]]
-
-    def _capacity(self) -> int:
-        """Long-term places that the next step needs."""
-        if self._options["max_memory_frames"] or self._banks is None:
-            return self._options["max_memory_frames"] or _FIRST_CAPACITY
-        return self._banks.capacity * (2 if self._banks.longest == self._banks.capacity else 1)
-
-    def _need(self, stepper: Stepper, groups: int, capacity: int) -> int:
-        if groups == 0:
-            return 0
-        banks = bank_bytes(self.model.layout(stepper.size), groups, capacity, self._bank_dtype)
-        at_source = stepper.source.height * stepper.source.width * _BYTES_PER_SOURCE_PIXEL
-        return banks + self.model.scratch_bytes(stepper.size, groups + self.frame_batch - 1) + at_source
-
-    def _allocate(self, stepper: Stepper, groups: int, capacity: int) -> Banks | None:
-        if self._reserve is not None:
-            self._reserve(self._need(stepper, groups, capacity))
-        if groups == 0:
-            return None
-        return Banks(self.model.layout(stepper.size), groups, capacity, self._bank_dtype, self.model.device)
-
-    def _banks_for(self, stepper: Stepper, groups: int, kept: Sequence[int]) -> Banks | None:
-        """The present banks if they will do, or else new ones that start with the `kept` groups."""
-        old, capacity = self._banks, self._capacity()
-        if old is not None and (len(old.ledgers), old.capacity) == (groups, capacity):
-            return old
-        banks = self._allocate(stepper, groups, capacity)
-        if banks is not None and old is not None:
-            banks.inherit(old, kept)
-        return banks
-
-    def _fit(self, stepper: Stepper, objects: ObjectTable, kept: Sequence[int] | None = None) -> None:
-        groups = len(objects.groups)
-        self._adopt(objects, self._banks_for(stepper, groups, range(groups) if kept is None else kept))
-
     def _adopt(self, objects: ObjectTable, banks: Banks | None) -> None:
         if objects != self._objects or banks is not self._banks:
             self._replays.clear()  # they hold the old shapes and addresses
         self._objects, self._banks = objects, banks
-
-    @contextmanager
-    def _computing(self) -> Iterator[None]:
-        device = self.model.device
-        try:
-            with torch.inference_mode(), torch.cuda.device(device if device.type == "cuda" else -1):
-                yield
-        except torch.OutOfMemoryError as error:
-            raise CapacityError(f"{device} is out of memory. Lower max_size or max_memory_frames.") from error

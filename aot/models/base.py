@@ -117,8 +117,8 @@ class Model(nn.Module, ABC):
         """The entries of frames of this working size."""
 
     @abstractmethod
-    def scratch_bytes(self, size: Size, groups: int) -> int:
-        """An upper bound on what one step needs besides weights and banks."""
+    def scratch_bytes(self, size: Size, groups: int, entries: int = 1) -> int:
+        """An upper bound on what one step needs besides weights and banks of so many long-term entries."""
 
     @abstractmethod
     def resize_frame(self, frame: Tensor, size: Size) -> Tensor:

@@ -113,7 +113,7 @@ class AotFamily(Model):
                 long.append((*(-(-side // (block.stride * block.thinning)) for side in size), channels))
         return Layout(tuple(long), tuple(short), (1,) * len(short))
 
-    def scratch_bytes(self, size: Size, groups: int) -> int:
+    def scratch_bytes(self, size: Size, groups: int, entries: int = 1) -> int:
         return (groups + 1) * size.height * size.width * self.SCRATCH_PER_PIXEL
 
     def resize_frame(self, frame: Tensor, size: Size) -> Tensor:

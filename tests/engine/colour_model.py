@@ -24,7 +24,7 @@ class ColourModel(Model):
         shape = (self.traits.group_size, 3)
         return Layout((shape,), (shape,), (1,))
 
-    def scratch_bytes(self, size, groups):
+    def scratch_bytes(self, size, groups, entries=1):
         return 1000 * groups
 
     def resize_frame(self, frame, size):

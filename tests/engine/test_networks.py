@@ -15,7 +15,7 @@ from aot.models.catalog import CATALOG
 from aot.models.encoders import mobilenet
 from aot.records import Size
 from aot_kernels import use_backend
-from tests.parity import cases, recipe
+from tests.parity import recipe
 
 
 @pytest.mark.parametrize(
@@ -89,10 +89,11 @@ def test_bf16_stays_near_fp32(deaott, deaott_checkpoint):
 @pytest.mark.parametrize(("name", "objects"), [("aots", 2), ("deaots", 2), ("deaott", 25), ("r50-paot", 12)])
 def test_a_step_needs_no_more_than_was_reserved(name, objects):
     frames, labels = bench.scene(Size(193, 257), objects)
-    tracker = aot.Tracker(bench.seeded_model(name))
+    promised = []
+    tracker = aot.Tracker(bench.seeded_model(name), reserve=lambda *need: promised.append(need))
     tracker.step(next(frames), labels)
     peak = bench.scratch_peak(lambda: tracker.step(next(frames), labels), tracker.model.device)
-    assert 0 < peak <= tracker.reserved_bytes - tracker.bank_bytes
+    assert 0 < peak <= sum(promised[0]) - tracker.bank_bytes
 
 
 class Call(torch.nn.Module):
@@ -138,7 +139,5 @@ def test_the_engine_runs_without_the_web_and_video_libraries():
         "from aot import bench, Selector, load\n"
         "print(bench.measure(bench.seeded_model('deaott'), bench.Work(bench.Size(33, 33))).bank_bytes)"
     )
-    run = subprocess.run(
-        [sys.executable, "-c", script], capture_output=True, text=True, cwd=cases.recipe.HERE.parents[1]
-    )
+    run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert run.stdout.strip() == str(11 * 3 * 3 * (128 + 1024) * np.float16().nbytes), run.stderr

@@ -45,8 +45,9 @@ def test_snapshots_continue_bit_for_bit(name):
 @pytest.mark.parametrize("name", FAMILIES)
 def test_banks_are_fp16_on_the_card_and_a_step_fits_its_reservation(name):
     frames, labels = bench.scene(Size(480, 854), 12)
-    tracker = aot.Tracker(bench.seeded_model(name, "cuda"))
+    promised = []
+    tracker = aot.Tracker(bench.seeded_model(name, "cuda"), reserve=lambda *need: promised.append(need))
     tracker.step(next(frames), labels)
     assert {(bank.device.type, bank.dtype) for bank in tracker._banks.tensors} == {("cuda", torch.float16)}
     peak = bench.scratch_peak(lambda: tracker.step(next(frames), labels), tracker.model.device)
-    assert 0 < peak <= tracker.reserved_bytes - tracker.bank_bytes
+    assert 0 < peak <= sum(promised[0]) - tracker.bank_bytes

@@ -23,7 +23,7 @@ _ABSENT_LOGIT = -1024.0
 _IMAGENET_MEAN, _IMAGENET_DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 _FIXED_SCRATCH = 32 * 2**20
-# Bytes for each token of the frame, in fp32. Attention's is for an object with up to ten references.
+# Bytes for each token of the frame, in fp32. Attention's is for each ten references of an object.
 _ENCODER_SCRATCH, _ATTENTION_SCRATCH, _OBJECT_SCRATCH = 48 * 2**10, 64 * 2**10, 20 * 2**10
 
 
@@ -69,8 +69,8 @@ class Sam2(Model):
         shapes = ((size.height * size.width // STRIDE**2, MEMORY_WIDTH), (WIDTH,))
         return Layout(long=shapes, short=shapes, short_frames=(MAP_FRAMES, POINTER_FRAMES))
 
-    def scratch_bytes(self, size: Size, groups: int) -> int:
-        attending = min(groups, OBJECTS_AT_ONCE)
+    def scratch_bytes(self, size: Size, groups: int, entries: int = 1) -> int:
+        attending = min(groups, OBJECTS_AT_ONCE) * -(-entries // 10)
         a_token = _ENCODER_SCRATCH + attending * _ATTENTION_SCRATCH + groups * _OBJECT_SCRATCH
         return _FIXED_SCRATCH + a_token * size.height * size.width // STRIDE**2
 
