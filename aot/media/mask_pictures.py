@@ -104,6 +104,8 @@ class PictureReading:
         regions = find_paint(pixels, within) if within.any() else None
         if regions is None or (len(regions.colours) == 1 and _is_black(regions.colours[0])):
             return within.astype(np.uint16)
+        if self.kind == "auto" and len(regions.colours) > 8 and _is_ramp(np.array(regions.colours)):
+            return within.astype(np.uint16)  # a cut-out that was saved with few colours
         # Black painted all around the objects, with a sliver of canvas left bare, is still the ground.
         areas = np.bincount(regions.index[within], minlength=len(regions.colours))
         black = [

@@ -133,7 +133,7 @@ def _noisy_cores(pixels: Image, lossy: bool) -> Colours:
     variation = spread(pixels, 5)
     noise = np.median(variation)
     wide, narrow = variation[calm], spread(pixels, 3)[calm]
-    is_level = (wide <= max(1.25 * noise, 0.75 * RIPPLE * lossy)) | ((wide > _SAME) & (narrow < wide / 4))
+    is_level = (wide <= max(1.25 * noise, 0.75 * RIPPLE * lossy)) | ((wide > _SAME) & (narrow < wide / 6))
     level = np.bincount(which, is_level, len(values))
     colours, free = unpack(values), counts.copy()
     cores, areas = [], []

@@ -158,7 +158,7 @@ class FrameZip(Stills):
             with _ShortReads(io.FileIO(self.path)) as file, zipfile.ZipFile(file) as archive:
                 file.listed = True
                 yield archive
-        except (zipfile.BadZipFile, zlib.error, NotImplementedError, UnicodeDecodeError) as error:
+        except (zipfile.BadZipFile, zlib.error, NotImplementedError, UnicodeDecodeError, OSError) as error:
             raise InputError(f"The ZIP is damaged or cut short ({error}). Make or copy it again.") from error
 
     @contextmanager

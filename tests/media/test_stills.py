@@ -167,6 +167,9 @@ def test_zips_that_cannot_be_read_say_why(tmp_path):
     path.write_bytes(whole[:-30])
     with pytest.raises(InputError, match="ZIP is damaged or cut short"):
         open_video(path)
+    path.write_bytes(whole[:-6] + struct.pack("<IH", 1 << 20, 0))  # its entries would lie before its start
+    with pytest.raises(InputError, match="ZIP is damaged"):
+        open_video(path)
     locked = bytearray(whole)
     locked[whole.rindex(b"PK\1\2") + 8] |= 1
     path.write_bytes(locked)
