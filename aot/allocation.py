@@ -27,7 +27,7 @@ class Allocator:
     reserve: Reserve | None
 
     def fit(self, old: Banks | None, stepper: Stepper, groups: int, kept: Sequence[int]) -> Banks | None:
-        """Banks for the next step: `old` if they will do, or else new ones that start with its `kept` groups."""
+        """Banks for the next step: `old` if they will do, or new ones that start with its `kept` groups."""
         capacity = self.max_entries or _FIRST_CAPACITY
         if old is not None:
             capacity = self.max_entries or old.capacity * (2 if old.longest == old.capacity else 1)

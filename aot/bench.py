@@ -1,6 +1,7 @@
 """How fast a model tracks: whole steps, from uint8 frame to labels, on seeded weights."""
 
 import itertools
+import os
 import statistics
 import time
 from collections.abc import Callable, Iterator
@@ -109,6 +110,7 @@ def scratch_peak(run: Callable[[], object], device: torch.device) -> int:
         before = torch.cuda.memory_allocated(device)
         run()
         return torch.cuda.max_memory_allocated(device) - before
+    os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # or the profiler reports its every start and stop
     with torch.autograd.profiler.profile(profile_memory=True) as profile:
         run()
     assert profile.kineto_results is not None

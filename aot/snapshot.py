@@ -17,7 +17,7 @@ from torch import Tensor
 from aot import checks
 from aot.errors import InputError
 from aot.eviction import Held
-from aot.media.atomic import atomic_path
+from aot.files import atomic_path
 from aot.memory import Ledger
 from aot.objects import REMOVED
 from aot.records import MAX_OBJECT_ID, MAX_OBJECTS, Size

@@ -28,7 +28,7 @@ class ObjectScore:
 def require_scorer() -> None:
     """For use before tracking, which may take hours."""
     if not find_spec("vos_benchmark"):
-        raise AotError("Scoring needs vos-benchmark. Install it with: pip install 'aot-runtime[eval]'")
+        raise AotError("Scoring needs vos-benchmark. In the clone, run: pip install '.[eval]'")
 
 
 def track_sequence(sequence: Sequence, out: Path, **options: Any) -> None:

@@ -12,7 +12,7 @@ from av.container import InputContainer, OutputContainer
 from av.video.reformatter import ColorPrimaries, ColorRange, Colorspace, ColorTrc, VideoReformatter
 
 from aot.errors import InputError
-from aot.media.atomic import atomic_path
+from aot.files import atomic_path
 from aot.media.containers import open_container
 from aot.media.result import FrameResult, StoredResult
 from aot.media.sound import Sound

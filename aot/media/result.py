@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from aot.errors import InputError
+from aot.files import atomic_path
 from aot.media import rle
-from aot.media.atomic import atomic_path
 from aot.media.json_stream import write_json
 from aot.media.mask_files import hex_colour_of, read_ids
 from aot.media.review import Review

@@ -6,7 +6,7 @@ from os import PathLike
 from pathlib import Path
 
 from aot.errors import InputError
-from aot.media.atomic import atomic_path
+from aot.files import atomic_path
 from aot.media.exports.coco import write_coco, write_ytvis
 from aot.media.exports.cvat import write_cvat
 from aot.media.exports.pictures import write_cutout, write_davis, write_mattes

@@ -6,8 +6,8 @@ import sys
 import typer
 
 from aot import AotError, InputError
+from aot_app.cli import bench, evaluate, export, models, segment, serve, stream
 from aot_app.cli.common import console
-from aot_app.cli.models import models
 
 app = typer.Typer(
     help="Video object segmentation: a video and one frame's mask in, every frame's mask out.",
@@ -15,14 +15,13 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-import importlib, importlib.util  # TEMPORARY
-
-for _name in ("segment", "export", "evaluate", "serve", "stream", "bench"):
-    if importlib.util.find_spec(f"aot_app.cli.{_name}"):
-        app.command("eval" if _name == "evaluate" else _name)(
-            getattr(importlib.import_module(f"aot_app.cli.{_name}"), _name)
-        )
-app.add_typer(models, name="models")
+app.command()(segment.segment)
+app.command()(export.export)
+app.command("eval")(evaluate.evaluate)
+app.command()(serve.serve)
+app.command()(stream.stream)
+app.command()(bench.bench)
+app.add_typer(models.models, name="models")
 
 
 class ConsoleHandler(logging.Handler):
