@@ -9,7 +9,7 @@ from typing import BinaryIO
 
 import filelock
 
-from aot.media.atomic import atomic_path
+from aot.files import atomic_path
 from aot_app.errors import ConflictError
 
 

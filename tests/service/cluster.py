@@ -15,6 +15,8 @@ ENV = {
     "RAY_enable_metrics_collection": "0",
     "RAY_prestart_worker_first_driver": "0",
     "RAY_enable_worker_prestart": "0",
+    "RAY_worker_register_timeout_seconds": "300",  # for a machine that is busy with other tests
+    "RAY_agent_register_timeout_ms": "300000",
     "OMP_NUM_THREADS": "1",
 }
 """For the cluster, and for a server that joins it."""
@@ -40,7 +42,7 @@ class Cluster:
 def local_cluster():
     """Starts with one node."""
     with TemporaryDirectory(prefix="ray-") as folder:  # short, for the sake of socket paths
-        command = [sys.executable, __file__, folder]
+        command = [sys.executable, __file__]
         env = {**os.environ, **ENV, "TMPDIR": folder, "RAY_TMPDIR": folder}
         with subprocess.Popen(
             command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=env
@@ -54,7 +56,7 @@ def local_cluster():
                         member.kill()
 
 
-def _serve(folder):
+def _serve():
     import ray.cluster_utils
     from ray._private.node import Node
 
@@ -69,7 +71,6 @@ def _serve(folder):
         "include_dashboard": False,
         "no_monitor": True,
         "include_log_monitor": False,
-        "temp_dir": folder,
     }
     cluster = ray.cluster_utils.Cluster(initialize_head=True, head_node_args=head, enable_token_auth=False)
     print(cluster.address, flush=True)
@@ -79,4 +80,4 @@ def _serve(folder):
 
 
 if __name__ == "__main__":
-    _serve(sys.argv[1])
+    _serve()

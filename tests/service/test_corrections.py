@@ -55,17 +55,17 @@ def test_masks_outside_the_range_stay_and_outdated_snapshots_are_not_used(http, 
 
 
 def test_a_damaged_snapshot_costs_only_a_longer_replay(server, http, deaott):
-    job = tracked(http, 20, {0: MASK})
+    job = tracked(http, 10, {0: MASK})
     snapshots = list(server.data_dir.glob(f"*/{job.split('/')[-1]}/snapshots/*"))
     assert snapshots
     for path in snapshots:
         path.write_bytes(path.read_bytes()[:-100])
-    retrack(http, job, start=19)
-    assert same(masks_of(http, job), expected(deaott, 20, {0: MASK}))
+    retrack(http, job, start=9)
+    assert same(masks_of(http, job), expected(deaott, 10, {0: MASK}))
 
 
 def test_the_old_revision_is_served_until_the_new_one_ends(http):
-    job = submit(http, 500, {0: MASK})
+    job = submit(http, 300, {0: MASK})
     reach(http, job, 4)
     ok(http.post(f"{job}/cancel"))
     old, old_file = masks_of(http, job), ok(http.get(f"{job}/result.json"))

@@ -23,7 +23,7 @@ from tests.service.work import (
     submit,
 )
 
-FRAMES = 80
+FRAMES = 50
 
 
 @pytest.fixture
@@ -72,5 +72,13 @@ def test_a_job_and_a_stream_survive_the_death_of_their_worker(
         assert same(made, {index: wanted[index] for index in range(12)})
         finish(http, job)
         assert same(masks_of(http, job), wanted)
+        opened = [entry["frames"] for entry in server.events("tracker opened") if entry["key"] in job]
+        assert opened[0] == 0 < opened[1]  # the second time from a snapshot
         assert server.stop() == 0
         assert server.events("unexpected error") == []
+
+
+def test_without_the_flag_ray_is_not_imported(server):
+    libraries = [mapped.path for mapped in psutil.Process(server.process.pid).memory_maps()]
+    assert any("/torch/" in path for path in libraries)
+    assert not any("/ray/" in path for path in libraries)

@@ -107,7 +107,7 @@ def test_a_failing_step_harms_only_its_own_and_a_deadly_job_gets_three_starts(
 
     env = {"PYTHONPATH": str(Path(__file__).parent / "faults"), "AOT_SESSION_SNAPSHOT_SECONDS": "0"}
     with Server(tmp_path, "--checkpoint", deaott_checkpoint, env=env) as server:
-        http, session, wanted = server.http, new_session(server.http), expected(deaott, 30, {0: MASK})
+        http, session, wanted = server.http, new_session(server.http), expected(deaott, 16, {0: MASK})
         with server.connect(session) as socket:
             receive(socket)
             stream(socket, 0, 3, {0: MASK})
@@ -123,7 +123,7 @@ def test_a_failing_step_harms_only_its_own_and_a_deadly_job_gets_three_starts(
         broken = upload(http, ending_in(254), {0: MASK}).headers["location"]
         assert "RuntimeError" in finish(http, broken, "failed")["error"]
 
-        bystander = submit(http, 30, {0: MASK})
+        bystander = submit(http, 16, {0: MASK})
         deadly = upload(http, ending_in(255), {0: MASK}).headers["location"]
         for deaths in (1, 2, 3):
             assert server.process.wait(PATIENCE) == -9

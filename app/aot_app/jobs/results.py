@@ -11,7 +11,7 @@ from weakref import WeakValueDictionary
 
 import PIL.Image
 
-from aot.media.atomic import atomic_path
+from aot.files import atomic_path
 from aot.media.exports import FORMATS
 from aot.media.mask_files import MAX_PALETTE_ID, encode_png
 from aot.media.masks import Legend

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import os
+import signal
 import tempfile
 from collections import Counter
 from collections.abc import Callable, Coroutine
@@ -125,6 +126,7 @@ async def run_cluster(settings: Settings, pool: Pool) -> None:
         await lanes.disk(ray.init, settings.ray, logging_level=logging.WARNING, log_to_driver=False)
     except (ConnectionError, ValueError) as error:
         raise InputError(f"There is no Ray cluster at {settings.ray}: {error}") from error
+    signal.signal(signal.SIGTERM, signal.getsignal(signal.SIGTERM))  # back from Ray, which calls it a crash
     device = settings.devices
     seated: dict[Seat, asyncio.Task[None]] = {}
     try:

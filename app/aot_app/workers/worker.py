@@ -5,7 +5,7 @@ import hashlib
 from collections import OrderedDict
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -54,6 +54,8 @@ class Worker:
         self._settings = settings
         self._codecs = Lane("codec", 4)
         self._slow = Lane("load", settings.jobs_per_worker + 1)
+        # A job that comes back after giving way finds its place again by the key frames already met.
+        self._open_video = lru_cache(32)(partial(open_video, max_pixels=settings.max_pixels))
         self._models: dict[str, Model] = {}
         self._trackers: dict[str, aot.Tracker] = {}
         self._passes: dict[str, JobPass] = {}
@@ -125,7 +127,7 @@ class Worker:
         return await self._codecs(snapshot_of, self._trackers[key])
 
     async def begin_pass(self, key: str, path: Path, prompts: Mapping[int, Prompt], span: Span) -> None:
-        video = await self._slow(open_video, path, max_pixels=self._settings.max_pixels)
+        video = await self._slow(self._open_video, path)
         if span.start:  # a long way to the first frame is gone through now, and not while holding the device
             await self._slow(next, video.frames(span.start), None)
         self._passes[key] = JobPass(
