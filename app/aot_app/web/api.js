@@ -6,6 +6,11 @@ export class Problem extends Error {
     super(message);
     this.status = status;
   }
+
+  /** Whether the server is away or in trouble, so that the same request may work later. */
+  get passing() {
+    return this.status === 0 || this.status >= 500;
+  }
 }
 
 const UNREACHABLE = "The server cannot be reached. Check that it is running, and try again.";
@@ -57,8 +62,10 @@ export function upload(path, form, signal, onProgress) {
   const attempt = (resolve, reject) => {
     const xhr = Object.assign(new XMLHttpRequest(), { responseType: "json" });
     xhr.upload.onprogress = ({ loaded, total }) => onProgress(loaded / total);
-    xhr.onload = () => (xhr.status < 300 ? resolve(xhr.response) : reject(problemOf(xhr.status, xhr.response)));
-    xhr.onerror = () => reject(new Problem("The upload broke off. Check the file and the server, and try again."));
+    xhr.onload = () =>
+      xhr.status < 300 ? resolve(xhr.response) : reject(problemOf(xhr.status, xhr.response));
+    xhr.onerror = () =>
+      reject(new Problem("The upload broke off. Check the file and the server, and try again."));
     xhr.onabort = () => reject(signal.reason);
     signal.addEventListener("abort", () => xhr.abort());
     xhr.open("POST", path);

@@ -14,10 +14,13 @@ const TROUBLES = {
 
 /** Resolves to `{size, capture}`. The camera is released when `signal` aborts; `onLost` comes if it goes by itself. */
 export async function openCamera(signal, onLost) {
-  if (!navigator.mediaDevices) throw new Problem("A browser gives its camera only to a page on HTTPS or localhost.");
-  const stream = await navigator.mediaDevices.getUserMedia({ video: { width: 960, height: 540 } }).catch((error) => {
-    throw new Problem(TROUBLES[error.name] ?? `The camera cannot be opened: ${error.message}`);
-  });
+  if (!navigator.mediaDevices)
+    throw new Problem("A browser gives its camera only to a page on HTTPS or localhost.");
+  const stream = await navigator.mediaDevices
+    .getUserMedia({ video: { width: 960, height: 540 } })
+    .catch((error) => {
+      throw new Problem(TROUBLES[error.name] ?? `The camera cannot be opened: ${error.message}`);
+    });
   const [track] = stream.getVideoTracks();
   if (signal.aborted) track.stop();
   signal.throwIfAborted();

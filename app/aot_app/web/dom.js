@@ -42,7 +42,9 @@ export function setEnabled(button, enabled) {
 
 /** Matches a canvas to its box on the screen, clears it, and returns a context that counts in CSS pixels. */
 export function freshContext(canvas) {
-  const [width, height] = [canvas.clientWidth, canvas.clientHeight].map((side) => Math.round(side * devicePixelRatio));
+  const [width, height] = [canvas.clientWidth, canvas.clientHeight].map((side) =>
+    Math.round(side * devicePixelRatio),
+  );
   if (canvas.width !== width || canvas.height !== height) Object.assign(canvas, { width, height });
   const context = canvas.getContext("2d");
   context.reset();
@@ -56,10 +58,11 @@ export function onResize(target, signal, callback) {
   signal.addEventListener("abort", () => observer.disconnect());
 }
 
+const filePicker = element("input", { type: "file" });
+
 export function chooseFiles(multiple, onFiles) {
-  const input = element("input", { type: "file", multiple });
-  input.onchange = () => input.files.length && onFiles([...input.files]);
-  input.click();
+  const onchange = () => filePicker.files.length && onFiles([...filePicker.files]);
+  Object.assign(filePicker, { multiple, value: "", onchange }).click();
 }
 
 /** Takes files dropped anywhere on the page, and lights `target` while they are dragged. */
@@ -74,4 +77,11 @@ export function acceptDrops(target, signal, onFiles) {
   addEventListener("drop", drop, { signal });
 }
 
-addEventListener("click", (event) => event.target.closest("[aria-disabled=true]") && event.stopPropagation(), true);
+function guardClick(event) {
+  const button = event.target.closest("button");
+  if (button?.ariaDisabled === "true") event.stopPropagation();
+  // After a pointer's click, Space should play the video, not press that button again.
+  if (event.detail && button?.closest("main") && !button.closest("dialog")) button.blur();
+}
+
+addEventListener("click", guardClick, { capture: true });

@@ -6,10 +6,12 @@ import { icon } from "./icons.js";
 
 export function setUpDownloads(ui, job, exports) {
   const files = [
-    { path: "masks.zip", file_name: "masks.zip", description: "The masks, a PNG for each frame" },
+    { path: "masks.zip", file_name: "masks.zip", description: "The masks, as DAVIS palette PNGs" },
     { path: "overlay.mp4", file_name: "overlay.mp4", description: "The video with its masks drawn on" },
     { path: "result.json", file_name: "result.json", description: "Boxes, scores and masks as JSON" },
-    ...exports.map((format) => ({ ...format, path: `exports/${format.name}` })),
+    ...exports
+      .filter(({ name }) => name !== "davis") // the same file as masks.zip
+      .map((format) => ({ ...format, path: `exports/${format.name}` })),
   ];
 
   async function save(button, { path, file_name: fileName }) {
@@ -29,8 +31,16 @@ export function setUpDownloads(ui, job, exports) {
   }
 
   for (const file of files) {
-    const words = [element("strong", {}, file.file_name), element("span", { className: "muted" }, file.description)];
-    const button = element("button", { type: "button", onclick: () => save(button, file) }, ...words, icon("download"));
+    const words = [
+      element("strong", {}, file.file_name),
+      element("span", { className: "muted" }, file.description),
+    ];
+    const button = element(
+      "button",
+      { type: "button", onclick: () => save(button, file) },
+      ...words,
+      icon("download"),
+    );
     ui.files.append(element("li", {}, button));
   }
   ui.download.onclick = () => {

@@ -63,7 +63,8 @@ export async function showEditor({ info, signal, mount }, id, firstFrame) {
 
   /** The address changes before `signal` aborts, so it alone can say whether the user is still here. */
   function rememberFrame() {
-    if (location.hash.startsWith(`#/jobs/${id}`)) history.replaceState(null, "", `#/jobs/${id}/${player.frame}`);
+    if (location.hash.startsWith(`#/jobs/${id}`))
+      history.replaceState(null, "", `#/jobs/${id}/${player.frame}`);
   }
 
   function renderFrame() {
@@ -74,7 +75,10 @@ export async function showEditor({ info, signal, mount }, id, firstFrame) {
     ui.frame.max = player.last;
     ui.play.ariaLabel = playing ? "Pause" : "Play";
     setIcon(ui.play, playing ? "pause" : "play");
-    setText(ui.hint, job.active ? "Masks appear as they are made." : tools.hint(objects.nameOf(objects.selected)));
+    setText(
+      ui.hint,
+      job.active ? "Masks appear as they are made." : tools.hint(objects.nameOf(objects.selected)),
+    );
     renderActions();
     clearTimeout(addressTimer);
     addressTimer = setTimeout(rememberFrame, ADDRESS_DELAY_MS);
@@ -83,7 +87,7 @@ export async function showEditor({ info, signal, mount }, id, firstFrame) {
     const { stale_from: staleFrom, revision } = job.data;
     ui.badge.hidden = job.active || !revision || staleFrom === null || shown.frame < staleFrom;
     setText(ui.badge, shown.records.length ? "Track again to update" : "Not tracked yet");
-    setText(ui.position, `of ${player.last} · ${clock(shown.time)}`);
+    setText(ui.position, `/ ${player.last} · ${clock(shown.time)}`);
     stage.show({
       picture: shown.picture,
       size: job.size,
@@ -104,7 +108,10 @@ export async function showEditor({ info, signal, mount }, id, firstFrame) {
     // Neither may take an object's only shape, which would delete the object.
     setEnabled(ui.absent, free && said !== "removed" && marked.some((other) => other !== frame));
     setEnabled(ui.end, free && said !== "removed" && marked[0] < frame);
-    setEnabled(ui.clear, free && (said === "removed" ? job.framesWith("removed", object).includes(frame) : said));
+    setEnabled(
+      ui.clear,
+      free && (said === "removed" ? job.framesWith("removed", object).includes(frame) : said),
+    );
     for (const button of [ui.maskFile, ui.shapeFile]) setEnabled(button, free);
     setEnabled(ui.undo, free && edits.canUndo);
     setEnabled(ui.redo, free && edits.canRedo);

@@ -125,7 +125,9 @@ export class Edits {
       const clicks = await change();
       await this.#job.refreshLabels();
       const now = this.#job.labels;
-      const frames = [...new Set([...old.keys(), ...now.keys()])].filter((at) => !same(old.get(at), now.get(at)));
+      const frames = [...new Set([...old.keys(), ...now.keys()])].filter(
+        (at) => !same(old.get(at), now.get(at)),
+      );
       if (!frames.length && !clicks) return;
       const side = (labels) => ({ labels: frames.map((at) => [at, labels.get(at)]), clicks: this.#clicks });
       const before = side(old);
@@ -149,7 +151,11 @@ export class Edits {
   async #put(frame, object, content) {
     const job = this.#job;
     const isNew = object && !job.has(object.id);
-    const { notices } = await job.call("PUT", `/labels/${frame}${object ? `?object=${object.id}` : ""}`, content);
+    const { notices } = await job.call(
+      "PUT",
+      `/labels/${frame}${object ? `?object=${object.id}` : ""}`,
+      content,
+    );
     notices.forEach(showRemark);
     if (isNew) await job.call("PATCH", `/objects/${object.id}`, { json: { name: object.name } });
   }

@@ -6,7 +6,7 @@ import { decode, pathsOf } from "./masks.js";
 import { queue, sleep } from "./tasks.js";
 
 const IDLE_MS = 50;
-const METER_FRAMES = 12;
+const METER_MS = 2000;
 // Below this delay a second frame goes while the first is answered. Above it, that frame would only wait and age.
 const OVERLAP_BELOW_MS = 120;
 
@@ -53,7 +53,7 @@ export class Feed {
     for (;;) {
       signal.throwIfAborted();
       if (this.#still || !this.#session.connected) {
-        if (this.paused || !this.#session.connected) this.#timings = [];
+        this.#timings = [];
         await sleep(IDLE_MS);
         continue;
       }
@@ -86,7 +86,9 @@ export class Feed {
   async #track({ jpeg, taken }) {
     const [answer, picture] = await Promise.all([this.#session.exchange(jpeg), createImageBitmap(jpeg)]);
     if (answer.type === "result" && !this.#still) {
-      this.#timings = [...this.#timings, { taken, shown: performance.now() }].slice(-METER_FRAMES);
+      const now = performance.now();
+      const recent = ({ shown }, at, all) => now - shown < METER_MS || at === all.length - 1;
+      this.#timings = [...this.#timings.filter(recent), { taken, shown: now }];
       this.shown?.picture.close();
       this.#show({ jpeg, picture, clicks: {} }, answer);
     } else picture.close();
@@ -101,7 +103,8 @@ export class Feed {
         const [message, clicks] = compose(this.shown);
         if (!message) return;
         const answer = await this.#session.exchange(this.shown.jpeg, message);
-        if (answer.type !== "result") throw new Problem(answer.detail ?? "The connection broke. Try that again.");
+        if (answer.type !== "result")
+          throw new Problem(answer.detail ?? "The connection broke. Try that again.");
         this.#show({ ...this.shown, clicks: { ...this.shown.clicks, [id]: clicks } }, answer);
       });
     } finally {

@@ -23,6 +23,11 @@ export function afterClick(clicks, { tool, from, to }, shape, size) {
   if (tool === "box") return { ...fresh, box: boxBetween(from, to) };
   const known = clicks ?? fresh;
   if (tool === "click") return { ...known, points: [...known.points, to] };
-  if (!clicks && !shape.length) throw new Problem("There is nothing to exclude from yet. Click the object first.");
-  return { ...known, box: clicks ? clicks.box : boxOf(shape, size), negative_points: [...known.negative_points, to] };
+  if (!clicks && !shape.length)
+    throw new Problem("There is nothing to exclude from yet. Click the object first.");
+  return {
+    ...known,
+    box: clicks ? clicks.box : boxOf(shape, size),
+    negative_points: [...known.negative_points, to],
+  };
 }

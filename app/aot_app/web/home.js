@@ -4,7 +4,7 @@ import { call, Problem, upload } from "./api.js";
 import { acceptDrops, chooseFiles, element, fromTemplate, iconButton, shell } from "./dom.js";
 import { trackingOptions } from "./options.js";
 import { clearErrors } from "./toasts.js";
-import { bytes, count, percent, statusOf } from "./words.js";
+import { bytes, count, isOutOfDate, percent, statusOf } from "./words.js";
 
 const PAGE_SIZE = 12;
 const MASK_NAME = /\.(png|jpe?g|webp|bmp|tiff?|json)$/i;
@@ -88,7 +88,7 @@ function card(job, onDeleted) {
     { href: `#/jobs/${job.id}` },
     element("img", { loading: "lazy", alt: "", src: `v1/jobs/${job.id}/frames/0.jpg?max_size=480` }),
     element("strong", { title: job.name }, job.name),
-    element("span", { className: `badge ${job.status}` }, statusOf(job)),
+    element("span", { className: `badge ${isOutOfDate(job) ? "" : job.status}` }, statusOf(job)),
     element("span", { className: "muted" }, facts.filter(Boolean).join(" · ")),
     element("time", { className: "muted", dateTime: job.created_at }, DATE.format(new Date(job.created_at))),
   );

@@ -21,7 +21,8 @@ export class Job {
   onChange = () => {};
   #signal;
   #watching = false;
-  #labelsChanged = true;
+  #labelsWanted = 1; // counts the times that they may have changed
+  #labelsLoaded = 0;
 
   constructor(id, signal) {
     [this.path, this.#signal] = [`v1/jobs/${id}`, signal];
@@ -71,14 +72,13 @@ export class Job {
   }
 
   refreshLabels() {
-    this.#labelsChanged = true;
+    this.#labelsWanted++;
     return this.refresh();
   }
 
-  /** All that is fetched appears at once, so no part of the page is ahead of another. */
   refresh = coalesced(async () => {
-    const [old, withLabels] = [this.data, this.#labelsChanged];
-    this.#labelsChanged = false;
+    const [old, wanted] = [this.data, this.#labelsWanted];
+    const withLabels = wanted > this.#labelsLoaded;
     const [data, labels] = await Promise.all([this.#get(""), withLabels && this.#get("/labels")]);
     const revised = data.revision !== old?.revision;
     const made = revised ? {} : madeSince(old.progress, data.progress);
@@ -86,6 +86,7 @@ export class Job {
     if (made) await this.#loadScores(scores, made);
     if (revised && data.revision) this.findings = (await this.#get("/review")).review;
     if (labels) this.labels = new Map(labels.labels.map((entry) => [entry.frame, entry]));
+    this.#labelsLoaded = wanted;
     if (made || data.status !== old.status) this.masksVersion++;
     Object.assign(this, { data, scores, offline: false });
     this.onChange();
@@ -97,8 +98,14 @@ export class Job {
   }
 
   async #loadScores(scores, { start = 0, end }) {
-    for (let more = true; more; ) {
-      const query = { start, ...(end !== undefined && { end }), limit: PAGE_FRAMES, rle: false, latest: true };
+    for (let more = true; more;) {
+      const query = {
+        start,
+        ...(end !== undefined && { end }),
+        limit: PAGE_FRAMES,
+        rle: false,
+        latest: true,
+      };
       const { frames } = await this.#get(`/records?${new URLSearchParams(query)}`);
       for (const { frame, objects } of frames) {
         for (const { id, score, visible } of objects) {
@@ -120,7 +127,7 @@ export class Job {
         if (this.active && !this.offline) await this.#followEvents();
         else await sleep(RETRY_MS);
         await this.refresh().catch((error) => {
-          if (error.status !== 0 && !(error.status >= 500)) throw error;
+          if (!error.passing) throw error;
           this.offline = true;
           this.onChange();
         });

@@ -63,27 +63,43 @@ export async function showLive({ info, signal, mount }) {
   function render() {
     const { shown, paused, rate, delay, size } = feed ?? {};
     const records = shown?.records ?? [];
-    const stateOf = (id) => records.filter((one) => one.id === id).map((one) => (one.visible ? one.score : "hidden"))[0];
+    const stateOf = (id) =>
+      records.filter((one) => one.id === id).map((one) => (one.visible ? one.score : "hidden"))[0];
     objects.render(records, stateOf, !shown);
     ui.intro.hidden = Boolean(shown);
     ui.badge.hidden = !shown;
     ui.badge.classList.toggle("running", status() === "Live");
     for (const place of [ui.status, ui.badge]) setText(place, status());
-    setText(ui.facts, shown ? `${size.width}×${size.height} · ${session.model}` : "Start the camera, then mark an object.");
-    setText(ui.rate, rate && !paused ? `${rate.toFixed(1)} fps` : "–");
-    setText(ui.delay, delay && !paused ? `${Math.round(delay)} ms` : "–");
+    setText(
+      ui.facts,
+      shown ? `${size.width}×${size.height} · ${session.model}` : "Start the camera, then mark an object.",
+    );
+    setText(ui.rate, rate ? `${rate.toFixed(1)} fps` : "–");
+    setText(ui.delay, delay ? `${Math.round(delay)} ms` : "–");
     setText(ui.hint, shown ? tools.hint(objects.nameOf(objects.selected)) : "");
-    setText(ui.power, running ? "Stop camera" : "Start camera");
-    ui.power.classList.toggle("primary", !running);
+    setText(ui.start, running ? "Starting…" : "Start camera");
+    setEnabled(ui.start, !running);
+    setEnabled(ui.stop, running);
     ui.play.ariaLabel = paused ? "Resume" : "Pause";
     setIcon(ui.play, paused ? "play" : "pause");
     setEnabled(ui.play, shown);
     const nameOf = (id) => objects.nameOf(id);
     const { selected } = objects;
-    stage.show(shown && { ...shown, size, nameOf, selected, label: "Camera", clicks: shown.clicks[selected], locked: false });
+    stage.show(
+      shown && {
+        ...shown,
+        size,
+        nameOf,
+        selected,
+        label: "Camera",
+        clicks: shown.clicks[selected],
+        locked: false,
+      },
+    );
   }
 
-  ui.power.onclick = () => (running ? stop() : start());
+  ui.start.onclick = start;
+  ui.stop.onclick = stop;
   ui.play.onclick = () => {
     feed.paused = !feed.paused;
     render();

@@ -4,7 +4,7 @@
 /** From COCO's compressed counts. */
 export function decode(counts) {
   const runs = [];
-  for (let at = 0; at < counts.length; ) {
+  for (let at = 0; at < counts.length;) {
     let [run, scale, digit] = [0, 1, 0];
     do {
       digit = counts.charCodeAt(at++) - 48;
@@ -26,7 +26,7 @@ export function encode(mask, { width, height }) {
 
 function combine(first, second, keep) {
   const edges = [];
-  for (let [i, j] = [0, 0]; i < first.length || j < second.length; ) {
+  for (let [i, j] = [0, 0]; i < first.length || j < second.length;) {
     const place = Math.min(first[i] ?? Infinity, second[j] ?? Infinity);
     while (first[i] === place) i++;
     while (second[j] === place) j++;
@@ -61,14 +61,23 @@ export function stroke([fromX, fromY], [toX, toY], radius, { width, height }) {
   const steps = Math.max(1, Math.abs(toX - fromX), Math.abs(toY - fromY));
   const [tops, bottoms] = [[], []];
   for (let step = 0; step <= steps; step++) {
-    const [x, y] = [fromX + ((toX - fromX) * step) / steps, fromY + ((toY - fromY) * step) / steps].map(Math.round);
-    for (let column = Math.max(0, Math.ceil(x - radius)); column <= Math.min(width - 1, x + radius); column++) {
+    const [x, y] = [fromX + ((toX - fromX) * step) / steps, fromY + ((toY - fromY) * step) / steps].map(
+      Math.round,
+    );
+    for (
+      let column = Math.max(0, Math.ceil(x - radius));
+      column <= Math.min(width - 1, x + radius);
+      column++
+    ) {
       const reach = Math.floor(Math.sqrt(Math.max(0, radius ** 2 - (column - x) ** 2)));
       tops[column] = Math.min(tops[column] ?? height, Math.max(0, y - reach));
       bottoms[column] = Math.max(bottoms[column] ?? 0, Math.min(height, y + reach + 1));
     }
   }
-  return union([], tops.flatMap((top, x) => [x * height + top, x * height + bottoms[x]]));
+  return union(
+    [],
+    tops.flatMap((top, x) => [x * height + top, x * height + bottoms[x]]),
+  );
 }
 
 /** The mask's area and its outline, as paths in source pixels. */
@@ -84,7 +93,11 @@ export function pathsOf(mask, { height }) {
     line(x, bottom, x + 1, bottom);
   });
   // A side runs wherever a column differs from the one to its left.
-  const sides = combine(mask, mask.map((edge) => edge + height), (a, b) => a ^ b);
+  const sides = combine(
+    mask,
+    mask.map((edge) => edge + height),
+    (a, b) => a ^ b,
+  );
   eachSpan(sides, height, (x, top, bottom) => line(x, top, x, bottom));
   return { area, outline };
 }

@@ -63,7 +63,9 @@ export class Objects {
       if (entry.id !== this.selected) this.#drop(entry.id);
     }
     if (!this.#entries.has(this.selected)) this.selected = (this.#all[0] ?? this.#create()).id;
-    this.#all.forEach((entry, index) => this.#renderRow(entry, index, entry.shaped ? stateOf(entry.id) : "new", locked));
+    this.#all.forEach((entry, index) =>
+      this.#renderRow(entry, index, entry.shaped ? stateOf(entry.id) : "new", locked),
+    );
     setEnabled(this.#ui.add, !locked && this.#entries.size < this.#limit);
   }
 
@@ -87,7 +89,12 @@ export class Objects {
   }
 
   #create(id = this.#freeId()) {
-    const input = element("input", { placeholder: nameOf({ id }), ariaLabel: `Name of object ${id}`, maxLength: 200 });
+    const input = element("input", {
+      placeholder: nameOf({ id }),
+      title: "Give it a name",
+      ariaLabel: `Name of object ${id}`,
+      maxLength: 200,
+    });
     const row = element(
       "li",
       { onclick: ({ target }) => remove.contains(target) || this.select(id) },

@@ -67,7 +67,12 @@ export function paintRing(context, { scale }, pixel, radius) {
 export function paintCrosshair(context, { scale }, pixel) {
   const [x, y] = centreOf(pixel, scale);
   strokeClearly(context, () => {
-    for (const [dx, dy] of [[1, 0], [-1, 0], [0, 1], [0, -1]]) {
+    for (const [dx, dy] of [
+      [1, 0],
+      [-1, 0],
+      [0, 1],
+      [0, -1],
+    ]) {
       context.moveTo(x + 4 * dx, y + 4 * dy);
       context.lineTo(x + 16 * dx, y + 16 * dy);
     }

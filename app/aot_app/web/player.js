@@ -27,7 +27,9 @@ export class Player {
   constructor(job, signal, onChange) {
     [this.#job, this.#signal, this.#onChange] = [job, signal, onChange];
     this.#pictures = new Cache(PICTURES_KEPT, async (frame) => {
-      const response = await request("GET", `${job.path}/frames/${frame}.jpg?max_size=${MAX_SIZE}`, { signal });
+      const response = await request("GET", `${job.path}/frames/${frame}.jpg?max_size=${MAX_SIZE}`, {
+        signal,
+      });
       return response.blob();
     });
     this.#blocks = new Cache(BLOCKS_KEPT, async (block) => {
@@ -80,7 +82,11 @@ export class Player {
   }
 
   #show = coalesced(async () => {
-    const next = await this.#load(this.frame);
+    const next = await this.#load(this.frame).catch((error) => {
+      this.frame = this.shown?.frame ?? this.frame; // the counter must not name a frame that is not on show
+      if (!this.#signal.aborted) this.pause();
+      throw error;
+    });
     if (this.playing && next.frame !== this.frame) return next.picture.close();
     this.#present(next);
     if (next.frame === this.frame) this.#fetchAhead(next.frame, 1);
@@ -91,7 +97,8 @@ export class Player {
     this.#masksVersion = this.#job.masksVersion;
     const [jpeg, block] = await Promise.all([this.#pictures.get(frame), this.#blockOf(frame)]);
     this.#signal.throwIfAborted();
-    const { objects = [], time = frame / this.#job.data.fps } = block.find((entry) => entry.frame === frame) ?? {};
+    const { objects = [], time = frame / this.#job.data.fps } =
+      block.find((entry) => entry.frame === frame) ?? {};
     return { frame, time, records: objects, picture: await createImageBitmap(jpeg) };
   }
 

@@ -8,7 +8,7 @@ const RETRY_MS = 1000;
 
 const FINAL_CLOSES = {
   1009: "The camera’s frames are larger than this server accepts.",
-  1011: "The server cannot load the live session.",
+  1011: "The server could not go on with the live session.",
   4404: "The live session was deleted.",
   4409: "The live session was taken over by another connection.",
 };
@@ -47,7 +47,7 @@ export class Session {
       await sleep(RETRY_MS);
       // A browser hides why a handshake was refused. A plain request tells.
       await call("GET", this.#path, { signal }).catch((error) => {
-        if (error.status !== 0 && !(error.status >= 500)) throw error;
+        if (!error.passing) throw error;
       });
     }
   }

@@ -9,6 +9,7 @@ import { paintBox, paintCrosshair, paintMask, paintName, paintPoint, paintRing }
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 const KEY_STEPS = 64; // presses of an arrow to cross the picture
 const OPPOSITE = { click: "exclude", exclude: "click", box: "box", brush: "eraser", eraser: "brush" };
+const MAX_NAMES = 6; // more would hide the picture, so then only the selected object is named
 const LEAST_BOX = 3; // pixels a side; less is a slip of the hand
 
 export class Stage {
@@ -38,7 +39,8 @@ export class Stage {
     canvas.oncontextmenu = canvas.onmousedown = (event) => event.preventDefault();
     canvas.onfocus = () => this.#move(this.#cursor ?? this.#centre);
     canvas.onkeydown = (event) => this.#key(event);
-    bindKeys(signal, { m: () => canvas.focus(), Escape: () => this.#cancel(this.#cursor) });
+    const escape = () => (this.gesture ? this.#cancel(this.#cursor) : canvas.blur());
+    bindKeys(signal, { m: () => canvas.focus(), Escape: escape });
     onResize(holder, signal, () => this.#draw());
   }
 
@@ -68,7 +70,9 @@ export class Stage {
   #pixelAt({ clientX, clientY }) {
     const { left, top, width, height } = this.#canvas.getBoundingClientRect();
     const { size } = this.#scene;
-    return [((clientX - left) / width) * size.width, ((clientY - top) / height) * size.height].map(Math.floor);
+    return [((clientX - left) / width) * size.width, ((clientY - top) / height) * size.height].map(
+      Math.floor,
+    );
   }
 
   #press(event) {
@@ -103,7 +107,9 @@ export class Stage {
   #move(pixel) {
     const { size } = this.#scene;
     const { gesture } = this;
-    this.#cursor = [size.width, size.height].map((side, axis) => Math.max(0, Math.min(side - 1, pixel[axis])));
+    this.#cursor = [size.width, size.height].map((side, axis) =>
+      Math.max(0, Math.min(side - 1, pixel[axis])),
+    );
     if (gesture && isStroke(gesture)) {
       gesture.mask = union(gesture.mask, stroke(gesture.to, this.#cursor, this.#tools.radius(size), size));
     }
@@ -120,7 +126,8 @@ export class Stage {
     const { gesture } = this;
     this.gesture = null;
     if (!gesture) return;
-    const slip = gesture.tool === "box" && Math.min(...boxBetween(gesture.from, gesture.to).slice(2)) < LEAST_BOX;
+    const slip =
+      gesture.tool === "box" && Math.min(...boxBetween(gesture.from, gesture.to).slice(2)) < LEAST_BOX;
     this.#unsaved.add(gesture);
     this.#holder.ariaBusy = "true";
     try {
@@ -144,7 +151,8 @@ export class Stage {
     shapes.set(selected, gestures.filter(isStroke).reduce(afterStroke, shapes.get(selected) ?? []));
     const visible = [...shapes].filter(([, mask]) => mask.length);
     for (const [id, mask] of visible) paintMask(context, view, id, mask);
-    if (!this.gesture) for (const [id, mask] of visible) paintName(context, view, id, mask, nameOf(id));
+    const named = visible.filter(([id]) => !this.gesture && (visible.length <= MAX_NAMES || id === selected));
+    for (const [id, mask] of named) paintName(context, view, id, mask, nameOf(id));
 
     if (clicks && !this.#tools.masksHidden) {
       if (clicks.box) paintBox(context, view, clicks.box);

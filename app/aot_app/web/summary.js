@@ -31,7 +31,8 @@ export function renderSummary(ui, job) {
   setText(ui.detail, detailOf(job));
 
   ui.progress.hidden = !active;
-  if (data.progress?.done && data.progress.total) ui.progress.value = data.progress.done / data.progress.total;
+  if (data.progress?.done && data.progress.total)
+    ui.progress.value = data.progress.done / data.progress.total;
   else ui.progress.removeAttribute("value");
   const current = data.stale_from === null;
   setText(ui.track, active ? "Stop" : data.revision ? "Track again" : "Track");
@@ -59,7 +60,9 @@ export function renderFindings(ui, job, objects, onPick) {
   findings.forEach((finding, index) => {
     const button = rows[index].firstChild;
     const reason = `${objects.nameOf(finding.object)} ${REASONS[finding.reason] ?? REASONS.low_score}`;
-    [`Frame ${finding.frame}`, reason, percent(finding.score)].forEach((text, at) => setText(button.children[at], text));
+    [`Frame ${finding.frame}`, reason, percent(finding.score)].forEach((text, at) =>
+      setText(button.children[at], text),
+    );
     button.onclick = () => onPick(finding);
   });
 }

@@ -9,7 +9,11 @@ const WARNING = "#fbbf24";
 export class Timeline {
   #ruler = element("canvas");
   #playhead = element("div", { className: "playhead" });
-  #slider = element("div", { className: "ruler", role: "slider", tabIndex: 0, ariaLabel: "Timeline" }, this.#ruler);
+  #slider = element(
+    "div",
+    { className: "ruler", role: "slider", tabIndex: 0, ariaLabel: "Timeline" },
+    this.#ruler,
+  );
   #lanes = element("div", { className: "lanes", ariaHidden: "true", tabIndex: -1 });
   #holder;
   #job;
@@ -18,7 +22,12 @@ export class Timeline {
   /** `onSeek(frame)` comes as a pointer presses or drags. The slider's keys are those of the whole editor. */
   constructor(holder, job, objects, signal, onSeek) {
     [this.#holder, this.#job, this.#objects] = [holder, job, objects];
-    holder.append(this.#slider, this.#lanes, this.#playhead);
+    holder.append(
+      element("span", { className: "caption" }, "Scores"),
+      this.#slider,
+      this.#lanes,
+      this.#playhead,
+    );
     const seek = ({ clientX }) => {
       const { left, width } = this.#ruler.getBoundingClientRect();
       onSeek(Math.floor(((clientX - left) / width) * job.frameCount));
@@ -43,16 +52,25 @@ export class Timeline {
     const { objects } = this.#job.data;
     const rows = this.#lanes.children;
     while (rows.length > objects.length) rows[0].remove();
-    while (rows.length < objects.length) this.#lanes.append(element("div", {}, element("span"), element("canvas")));
+    while (rows.length < objects.length)
+      this.#lanes.append(element("div", {}, element("span"), element("canvas")));
     this.#holder.style.setProperty("--span", `${this.#ruler.clientWidth}px`);
     this.#drawRuler();
     objects.forEach(({ id }, index) => {
       const [name, canvas] = rows[index].children;
       setText(name, this.#objects.nameOf(id));
-      rows[index].classList.toggle("selected", id === this.#objects.selected);
+      const selected = id === this.#objects.selected;
+      if (selected && !rows[index].className) this.#reveal(rows[index]);
+      rows[index].className = selected ? "selected" : "";
       rows[index].onclick = () => this.#objects.select(id);
       this.#drawLane(canvas, id);
     });
+  }
+
+  /** Scrolls the lanes alone, where `scrollIntoView` would move the page too. */
+  #reveal(row) {
+    const [inner, outer] = [row, this.#lanes].map((box) => box.getBoundingClientRect());
+    this.#lanes.scrollTop += Math.min(0, inner.top - outer.top) + Math.max(0, inner.bottom - outer.bottom);
   }
 
   #xOf(frame) {
@@ -64,15 +82,23 @@ export class Timeline {
     const { clientWidth: width, clientHeight: height } = this.#ruler;
     const { color, fontFamily } = getComputedStyle(this.#ruler);
     const least = Math.max(1, (LEAST_TICK_GAP * this.#job.frameCount) / width);
-    const gap = [1, 2, 5, 10].map((lead) => lead * 10 ** Math.floor(Math.log10(least))).find((one) => one >= least);
+    const gap = [1, 2, 5, 10]
+      .map((lead) => lead * 10 ** Math.floor(Math.log10(least)))
+      .find((one) => one >= least);
     Object.assign(context, { fillStyle: color, font: `11px ${fontFamily}` });
     for (let frame = 0; frame < this.#job.frameCount; frame += gap) {
       const x = Math.round(this.#xOf(frame));
       context.fillRect(x, height - 9, 1, 5);
-      if (x + 4 + context.measureText(frame).width < width) context.fillText(frame, x + 4, height - 12);
+      const length = context.measureText(frame).width;
+      context.fillText(frame, Math.max(0, Math.min(width - length, x - length / 2)), height - 13);
     }
     context.fillStyle = WARNING;
-    for (const { frame } of this.#job.findings) polygon(context, this.#xOf(frame), height, [[-5, -9], [5, -9], [0, -1]]);
+    for (const { frame } of this.#job.findings)
+      polygon(context, this.#xOf(frame), height, [
+        [-5, -9],
+        [5, -9],
+        [0, -1],
+      ]);
   }
 
   #drawLane(canvas, id) {
@@ -98,9 +124,36 @@ export class Timeline {
     }
     Object.assign(context, { globalAlpha: 1, lineWidth: 1.5 });
     const signs = {
-      objects: ["#fff", "#0b0d10", [[-6, 0], [0, -6], [6, 0], [0, 6]]],
-      absent: ["#0b0d10", "#fff", [[-5, 0], [0, -5], [5, 0], [0, 5]]],
-      removed: ["#fff", "#0b0d10", [[-2.5, -8], [2.5, -8], [2.5, 8], [-2.5, 8]]],
+      objects: [
+        "#fff",
+        "#0b0d10",
+        [
+          [-6, 0],
+          [0, -6],
+          [6, 0],
+          [0, 6],
+        ],
+      ],
+      absent: [
+        "#0b0d10",
+        "#fff",
+        [
+          [-5, 0],
+          [0, -5],
+          [5, 0],
+          [0, 5],
+        ],
+      ],
+      removed: [
+        "#fff",
+        "#0b0d10",
+        [
+          [-2.5, -8],
+          [2.5, -8],
+          [2.5, 8],
+          [-2.5, 8],
+        ],
+      ],
     };
     for (const [kind, [fillStyle, strokeStyle, corners]] of Object.entries(signs)) {
       Object.assign(context, { fillStyle, strokeStyle });

@@ -9,7 +9,7 @@ import { sleep } from "./tasks.js";
 const POLL_MS = 1000;
 
 const HINTS = {
-  click: (name) => `Click ${name}. More clicks refine it, and a right-click excludes.`,
+  click: (name) => `Click to mark ${name}. More clicks refine it; a right-click excludes.`,
   exclude: (name) => `Click what is not part of ${name}.`,
   box: (name) => `Drag a box around ${name}.`,
   brush: (name) => `Paint over ${name}.`,
@@ -83,7 +83,8 @@ export class Tools {
     }
     this.#ui.sizeField.hidden = !isStroke(this);
     this.#note.hidden = status === "ready";
-    const why = status === "loading" ? "The click model is still loading." : `Clicks are unavailable. ${reason}`;
+    const why =
+      status === "loading" ? "The click model is still loading." : `Clicks are unavailable. ${reason}`;
     setText(this.#note, `${why} You can mark objects with the brush.`);
   }
 }

@@ -16,10 +16,18 @@ export function clock(seconds) {
   return `${Math.floor(hundredths / 6000)}:${((hundredths % 6000) / 100).toFixed(2).padStart(5, "0")}`;
 }
 
-export const duration = (seconds) => (seconds < 90 ? `${Math.ceil(seconds)} s` : `${Math.round(seconds / 60)} min`);
+export const duration = (seconds) =>
+  seconds < 90 ? `${Math.ceil(seconds)} s` : `${Math.round(seconds / 60)} min`;
 
-export function statusOf(job) {
-  if (job.status === "done" && job.stale_from !== null) return "Needs tracking";
-  const labels = { draft: "Not tracked yet", queued: "Queued", running: "Tracking", done: "Tracked" };
-  return { ...labels, failed: "Tracking failed", cancelled: "Stopped" }[job.status] ?? job.status;
-}
+const STATUSES = {
+  draft: "Not tracked yet",
+  queued: "Queued",
+  running: "Tracking",
+  done: "Tracked",
+  failed: "Tracking failed",
+  cancelled: "Stopped",
+};
+
+export const isOutOfDate = (job) => job.status === "done" && job.stale_from !== null;
+
+export const statusOf = (job) => (isOutOfDate(job) ? "Needs tracking" : STATUSES[job.status]);

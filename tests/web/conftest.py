@@ -1,0 +1,69 @@
+import shutil
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.media.clips import moving_discs, write_video
+from tests.service.server import PATIENCE, Server, wait_for
+from tests.web.driver import HEIGHT, KEY, WIDTH, Driver
+
+FLAGS = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--use-fake-device-for-media-stream",
+]
+
+
+@pytest.fixture(scope="module")
+def browser(camera_file):
+    """For a module only, since Playwright holds the thread's event loop, which other tests need."""
+    path = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+    assert path, "The page's tests need Chromium on PATH."
+    expect.set_options(timeout=PATIENCE * 1000)
+    with sync_playwright() as playwright:
+        flags = [*FLAGS, f"--use-file-for-fake-video-capture={camera_file}"]
+        yield playwright.chromium.launch(executable_path=path, args=flags, timeout=PATIENCE * 1000)
+
+
+@pytest.fixture(scope="session")
+def camera_file(tmp_path_factory):
+    """The fake camera shows the discs going out and coming back, over and over."""
+    images, _ = moving_discs(6, HEIGHT, WIDTH)
+    return write_video(tmp_path_factory.mktemp("camera") / "discs.y4m", images + images[::-1], "rawvideo")
+
+
+@pytest.fixture(scope="session")
+def server(tmp_path_factory):
+    with Server(tmp_path_factory.mktemp("page"), "--model", "sam2.1-tiny", "--clicks") as server:
+        wait_for(lambda: server.http.get("/v1/info").json()["clicks"]["status"] == "ready", "clicks", 0.2)
+        yield server
+
+
+@pytest.fixture(scope="session")
+def strict_server(tmp_path_factory):
+    """Has a key, no clicks and a small upload limit."""
+    flags = ["--model", "sam2.1-tiny", "--max-upload-bytes", 1 << 20]
+    with Server(tmp_path_factory.mktemp("strict"), *flags, env={"AOT_API_KEYS": f"ann:{KEY}"}) as server:
+        server.http.headers["Authorization"] = f"Bearer {KEY}"
+        yield server
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens a server's page in a fresh profile. The test fails on an error logged or left on show."""
+    drivers = []
+
+    def visit(server, address="", **options):
+        context = browser.new_context(**{"viewport": {"width": 1200, "height": 700}, **options})
+        context.set_default_timeout(PATIENCE * 1000)
+        drivers.append(Driver(context.new_page(), server))
+        drivers[-1].page.goto(f"{server.url}/{address}")
+        return drivers[-1]
+
+    yield visit
+    troubles = [trouble for driver in drivers for trouble in driver.close()]
+    assert troubles == []
