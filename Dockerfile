@@ -22,7 +22,8 @@ COPY --from=requirements /build/constraints.txt /build/cpu.txt /build/
 RUN --mount=type=cache,target=/root/.cache/pip \
     python -m venv /opt/aot \
     && pip install --constraint /build/constraints.txt --no-deps ${TORCH_INDEX:+--index-url "$TORCH_INDEX"} torch \
-    && pip install --constraint /build/constraints.txt --requirement /build/cpu.txt
+    && pip install --constraint /build/constraints.txt --requirement /build/cpu.txt \
+    && rm -rf /opt/aot/lib/python3.11/site-packages/torch/include /opt/aot/lib/python3.11/site-packages/torch/test
 
 
 # torch's wheels carry the CUDA libraries, and the container runtime lends the driver.

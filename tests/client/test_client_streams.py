@@ -165,6 +165,18 @@ def test_after_a_crash_a_recording_goes_back_and_a_camera_goes_on(server, client
     assert sessions.get(camera_session.id).next_frame < 5
 
 
+def test_a_recording_goes_back_when_the_server_asks_it_to(client, deaott, tmp_path):
+    """A worker's death closes the socket as an uploaded snapshot does."""
+    sessions, session = client.sessions, client.sessions.create()
+    results = list(sessions.play(session.id, PNGS[:2], FIRST_MASK))
+    snapshot = sessions.save(session.id, tmp_path / "saved.safetensors")
+    with sessions.play(session.id, PNGS, {3: [Remove(2)]}) as stream:
+        results += itertools.islice(stream, 3)
+        sessions.load(session.id, snapshot)
+        results += stream
+    assert_same(results, tracked(deaott, remove={3: 2}))
+
+
 def test_a_takeover_a_deletion_or_spent_patience_ends_the_stream(server, client):
     sessions = client.sessions
     session = sessions.create()

@@ -1,6 +1,7 @@
 """Webcams and RTSP cameras as iterators of frames. No message shows an address, which may hold a password."""
 
 import re
+import time
 from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -53,24 +54,24 @@ def _webcam(device: int | str) -> Frames:
 
 def _rtsp(address: str) -> Frames:
     options = {"rtsp_transport": "tcp", "allowed_media_types": "video"}  # over UDP, lost packets smear frames
+    cause, heard_at = "The RTSP camera ended its stream.", time.monotonic()
     try:
         with av.open(address, format="rtsp", options=options, timeout=_SILENCE_SECONDS) as container:
             if not container.streams.video:
                 raise InputError("The RTSP camera offers no video at this address.")
             for packet in container.demux(video=0):
+                heard_at = time.monotonic() if packet.size else heard_at
                 try:
                     frames = packet.decode()
                 except av.InvalidDataError:  # until the first key frame, or the next
                     continue
                 for frame in frames:
-                    yield np.asarray(frame.to_ndarray(format="rgb24"), np.uint8)  # type: ignore[union-attr]
-    except av.ExitError:
-        raise InputError(f"The RTSP camera has sent nothing for {_SILENCE_SECONDS} seconds.") from None
+                    yield np.asarray(frame.to_ndarray(format="rgb24"), np.uint8)
     except av.FFmpegError as error:
-        raise InputError(
-            f"Cannot read the RTSP camera: {error.strerror}. Check its address, user and password."
-        ) from None
-    raise InputError("The RTSP camera ended its stream.")
+        cause = f"Cannot read the RTSP camera: {error.strerror}. Check its address, user and password."
+    if time.monotonic() - heard_at >= _SILENCE_SECONDS:  # FFmpeg may call a time-out invalid data
+        cause = f"The RTSP camera has sent nothing for {_SILENCE_SECONDS} seconds."
+    raise InputError(cause)
 
 
 @contextmanager

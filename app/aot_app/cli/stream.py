@@ -1,19 +1,13 @@
 """`aot stream`: a camera or a file through a server's live session."""
 
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from aot import InputError
 from aot_app.cli.common import LongTermGapOption, MaxMemoryFramesOption, MaxSizeOption, tracker_options
 from aot_app.cli.segment import Kind, clicks_from
-
-
-class Policy(StrEnum):
-    every = "every"
-    latest = "latest"
 
 
 def stream(
@@ -32,7 +26,7 @@ def stream(
     box: Annotated[str | None, typer.Option(metavar="X,Y,WIDTH,HEIGHT", help="A box around it.")] = None,
     mask_kind: Annotated[Kind, typer.Option(help="What a mask's values mean.")] = Kind.auto,
     policy: Annotated[
-        Policy | None,
+        Literal["every", "latest"] | None,
         typer.Option(help="Track every frame, or drop stale ones.", show_default="every; a camera: latest"),
     ] = None,
     server: Annotated[
@@ -53,7 +47,7 @@ def stream(
     clicks = clicks_from(point or [], negative_point or [], box)
     if bool(mask) == bool(clicks):
         raise InputError("Give either a MASK to start from, or an object's --point X,Y or --box.")
-    opened = open_source(source, mask, mask_kind.value, clicks, policy and policy.value)
+    opened = open_source(source, mask, mask_kind.value, clicks, policy)
     options = tracker_options(long_term_gap, max_memory_frames, max_size)
     with Client(server, key=key) as client:
         raise typer.Exit(run(client, opened, {"model": model, **options}, out))

@@ -16,7 +16,7 @@ from typing import Any
 from rich.live import Live
 
 from aot.errors import InputError
-from aot.media.atomic import atomic_path
+from aot.files import atomic_path
 from aot.media.job_inputs import JobInputs
 from aot.media.mask_files import MAX_PALETTE_ID, encode_png
 from aot.media.stills import Stills
@@ -126,14 +126,15 @@ def run(client: Client, source: Source, tracking: dict[str, Any], out: Path | No
     """Gives the exit code."""
     if out and out.exists() and (not out.is_dir() or any(out.glob("*.png"))):
         raise InputError(f"{out} is a file, or holds PNGs that could be overwritten. Choose another output.")
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     session = client.sessions.create(source.policy, **tracking)
+    on_sigterm = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         with source.stream(client, session.id) as stream:
             _follow(stream, source, session.model, out)
     except KeyboardInterrupt:
         return _INTERRUPTED if isinstance(source.frames, Video) else 0  # it is how a camera's stream ends
     finally:
+        signal.signal(signal.SIGTERM, on_sigterm)
         with suppress(ServiceError):
             client.sessions.delete(session.id)
     for warning in source.frames.warnings if isinstance(source.frames, Video) else ():

@@ -15,7 +15,7 @@ from websockets.exceptions import InvalidStatus, WebSocketException
 from websockets.sync.client import ClientConnection, connect
 
 from aot.errors import AotError, InputError
-from aot.media.atomic import atomic_path
+from aot.files import atomic_path
 
 File = str | PathLike[str]
 

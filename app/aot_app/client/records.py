@@ -1,7 +1,7 @@
 """What the server says of jobs, sessions and frames. Fields that a newer server adds are ignored."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal, Self, TypedDict
 
@@ -114,5 +114,5 @@ class Result:
 
 
 def _object_record(entry: Mapping[str, Any]) -> ObjectRecord:
-    known = {one.name: entry[one.name] for one in fields(ObjectRecord)}
-    return ObjectRecord(**known | {"box": entry["box"] and tuple(entry["box"])})
+    box = entry["box"] and tuple(entry["box"])
+    return ObjectRecord(entry["id"], entry["visible"], entry["area"], box, entry["score"])

@@ -16,6 +16,7 @@ from threading import Thread
 from typing import Any, ClassVar, Self, TypeVar
 
 from websockets.exceptions import ConnectionClosed
+from websockets.sync.client import ClientConnection
 
 from aot.records import Size
 from aot_app.client.connection import Connection, Retries, ServiceError, require_within, route
@@ -67,6 +68,13 @@ class Stream(ABC):
     """
 
     _LOSSLESS: ClassVar[bool]
+
+    # Each connection sets these.
+    _socket: ClientConnection
+    _session: Session
+    _receiving: Future[tuple[float, dict[str, Any]]]
+    _next_on_server: int
+    _reconnected: bool
 
     def __init__(self, server: Connection, session_id: str, marks: Marks | None) -> None:
         self.dropped = 0
@@ -260,8 +268,5 @@ class Stream(ABC):
 
 
 def _explain(closed: ConnectionClosed) -> ServiceError:
-    close = closed.rcvd
-    reason = close and close.reason
-    return ServiceError(
-        reason or "The connection to the server broke.", close and _FINAL_CLOSES.get(close.code)
-    )
+    code, reason = (closed.rcvd.code, closed.rcvd.reason) if closed.rcvd else (0, "")
+    return ServiceError(reason or "The connection to the server broke.", _FINAL_CLOSES.get(code))

@@ -1,0 +1,94 @@
+"""What a live session holds in memory, by model and frame size, as Markdown tables. It needs no GPU.
+
+    python benchmarks/sizing.py [MODEL ...]
+
+A tracker says what it will need before it computes anything, and is stopped there. Options are the defaults.
+"""
+
+import argparse
+from contextlib import suppress
+
+import numpy as np
+import torch
+
+import aot
+from aot.bench import seeded_model
+from aot.memory import bank_bytes
+from aot.models.base import Model
+from aot.models.catalog import CATALOG, SAM
+from aot.records import Size
+
+MIB, GIB = 1 << 20, 1 << 30
+SIZES = {"360p": Size(360, 640), "480p": Size(480, 854), "1080p": Size(1080, 1920), "4K": Size(2160, 3840)}
+CARDS_GIB = (16, 24, 80)
+CUDA_CONTEXT = GIB
+"""Assumed: what the driver and torch take before a worker counts its free memory."""
+BUDGET = 0.9
+"""The part of a GPU's free memory that a worker of `aot serve` gives out."""
+SAM_SIZE_ON_CUDA = 1024
+
+
+class TrackerOnCuda(aot.Tracker):
+    """Reserves as on a GPU, where frames may be encoded in batches."""
+
+    frame_batch = 4
+
+
+def reserved_bytes(kind: type[aot.Tracker], model: Model, size: Size, max_size: int) -> int:
+    needs = []
+
+    def refuse(total: int) -> None:
+        needs.append(total)
+        raise aot.CapacityError
+
+    with suppress(aot.CapacityError):
+        tracker = kind(model, max_size=max_size, reserve=refuse)
+        tracker.step(np.zeros((*size, 3), np.uint8), np.ones(size, np.uint16))
+    return needs[0]
+
+
+def banks(model: Model, size: Size, max_size: int) -> int:
+    places = aot.Tracker(model).options["max_memory_frames"]
+    return bank_bytes(model.layout(model.working_size(size, max_size)), 1, places, torch.float16)
+
+
+def print_table(head: list[str], rows: list[tuple[str, list[str]]]) -> None:
+    """Models whose figures are the same share a row."""
+    names: dict[tuple[str, ...], list[str]] = {}
+    for name, cells in rows:
+        names.setdefault(tuple(cells), []).append(name)
+    lines = [["model", *head], ["---", *["---:"] * len(head)]]
+    lines += [[", ".join(models), *cells] for cells, models in names.items()]
+    print(*(f"| {' | '.join(line)} |" for line in lines), "", sep="\n")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("models", nargs="*", default=list(CATALOG))
+    on_cpu, on_gpu = [], []
+    for name in parser.parse_args().models:
+        model = seeded_model(name)
+        max_size = model.traits.max_size
+        cells = [
+            f"{banks(model, size, max_size) / MIB:,.0f} / "
+            f"{reserved_bytes(aot.Tracker, model, size, max_size) / MIB:,.0f}"
+            for size in SIZES.values()
+        ]
+        on_cpu.append((name, cells))
+
+        max_size = SAM_SIZE_ON_CUDA if name == SAM else max_size
+        weights = sum(tensor.nbytes for tensor in seeded_model(name, plain=True).state_dict().values())
+        needs = [reserved_bytes(TrackerOnCuda, model, SIZES[size], max_size) for size in ("480p", "1080p")]
+        rooms = [BUDGET * (card * GIB - CUDA_CONTEXT) - weights for card in CARDS_GIB]
+        cells = [" / ".join(f"{need / MIB:,.0f}" for need in needs)]
+        cells += [" / ".join(f"{room // need:.0f}" for need in needs) for room in rooms]
+        on_gpu.append((name, cells))
+
+    print("MiB a session on a CPU: banks / reserved\n")
+    print_table(list(SIZES), on_cpu)
+    print("On a GPU, derived: at 480p / at 1080p\n")
+    print_table(["MiB reserved", *(f"sessions in {card} GiB" for card in CARDS_GIB)], on_gpu)
+
+
+if __name__ == "__main__":
+    main()
