@@ -50,6 +50,9 @@ def main() -> None:
         changed = sum(a != b for job in done for a, b in zip(records(job), wanted, strict=True))
         print(f"{arguments.kills} kills, {interrupted} of them with work unfinished")
         print(f"{len(accepted)} jobs accepted, {len(accepted) - len(done)} lost or failed")
+        for entry in server.events("job ended"):
+            if entry["error"]:
+                print(entry["error"])
         print(f"{len(done) * len(wanted)} frames compared, {changed} changed")
         sys.exit(changed > 0 or done != accepted)
 

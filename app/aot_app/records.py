@@ -52,8 +52,8 @@ class Run(Record):
     frame: int | None = None
     """The one made last."""
     seconds_left: float | None = None
-    strikes: int = 0
-    """Starts since the last new frame that ended in a crash, or will have if the process dies now."""
+    strikes: float = 0
+    """Crashes since the last new frame, counting the present start as one until it ends well."""
 
 
 class Job(Owned):

@@ -72,7 +72,7 @@ class Service:
             try:
                 from aot_app.workers.ray_cluster import run_cluster
             except ModuleNotFoundError as error:
-                raise InputError("--ray needs Ray: pip install 'aot-runtime[ray]'") from error
+                raise InputError("--ray needs Ray. In the clone, run: pip install '.[ray]'") from error
             await run_cluster(self.settings, self.pool)
             return
         devices = self.settings.device_names

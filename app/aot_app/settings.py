@@ -13,6 +13,7 @@ from aot.records import MAX_OBJECTS
 
 MIB, GIB = 1 << 20, 1 << 30
 DAY = 24 * 3600.0
+CENTURY = 36500 * DAY
 
 
 def setting(default: Any, help: str, **bounds: float) -> Any:
@@ -56,10 +57,14 @@ class Settings:
     job_slice_seconds: float = setting(
         10.0, "How long a job runs before it gives way to a queued one.", min=0
     )
-    job_expiry_seconds: float = setting(7 * DAY, "A job is erased this long after its last change.", min=0)
+    job_expiry_seconds: float = setting(
+        7 * DAY, "A job is erased this long after its last change.", min=0, max=CENTURY
+    )
     session_snapshot_seconds: float = setting(30.0, "The time between a live session's snapshots.", min=0)
     session_idle_seconds: float = setting(60.0, "A session unused for this long moves to disk.", min=0)
-    session_expiry_seconds: float = setting(DAY, "A session unused for this long is erased.", min=0)
+    session_expiry_seconds: float = setting(
+        DAY, "A session unused for this long is erased.", min=0, max=CENTURY
+    )
 
     log_level: Literal["debug", "info", "warning", "error"] = setting(
         "info", "The least level that is logged."

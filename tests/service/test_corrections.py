@@ -1,8 +1,11 @@
+import json
+
 import numpy as np
 
 from tests.media.clips import encoded
 from tests.service.work import (
     MASK,
+    SIZE,
     expected,
     finish,
     labels_of,
@@ -141,3 +144,14 @@ def test_a_new_name_shows_in_files_already_made(http):
         http.get(f"{job}/result.json")
         assert ok(http.patch(f"{job}/objects/2", json={"name": name}))["objects"][1]["name"] == name
         assert ok(http.get(f"{job}/result.json"))["objects"][1]["name"] == name
+
+
+def test_names_come_from_a_json_mask_even_if_they_are_not_whole_unicode(http):
+    shapes = [
+        {"label": label, "shape_type": "rectangle", "points": [[left, 2], [left + 9, 20]]}
+        for label, left in [("dog", 2), ("cat\ud83d", 30)]
+    ]
+    document = {"shapes": shapes, "imageHeight": SIZE.height, "imageWidth": SIZE.width}
+    job = submit(http, 1)
+    ok(http.put(f"{job}/labels/0", content=json.dumps(document)))
+    assert sorted(one["name"][:3] for one in ok(http.get(job))["objects"]) == ["cat", "dog"]

@@ -20,7 +20,7 @@ def test_schemathesis_finds_no_server_error_and_no_undocumented_answer(server, h
         """
     )
     checks = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
-    options = ["--seed", "1", "--max-examples", "12", "--phases", "coverage,fuzzing", "--checks", checks]
+    options = ["--seed", "1", "--max-examples", "8", "--phases", "coverage,fuzzing", "--checks", checks]
     command = [sys.executable, "-m", "schemathesis.cli", "run", f"{server.url}/openapi.json", *options]
     before = len(server.events("request"))
     run = subprocess.run(

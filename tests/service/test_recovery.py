@@ -55,19 +55,20 @@ def test_work_survives_a_kill_and_a_stop_but_not_other_weights(tmp_path, deaott_
         with server.connect(session) as socket:
             receive(socket)
             stream(socket, 0, 5, live_masks)
-        job = submit(http, 70, job_masks)
+        job = submit(http, 45, job_masks)
         reach(http, job, 20)
         just_accepted = submit(http, 2, {0: MASK})
         server.kill()
         (server.data_dir / "aot-jobs/half-uploaded").mkdir()
 
         server.start()
-        assert ok(http.get(job))["progress"]["done"] < 70
         assert same(resumed(server, session, 6), {index: live[index] for index in (3, 4, 5)})
         finish(http, job)
         finish(http, just_accepted)
-        assert same(masks_of(http, job), expected(deaott, 70, job_masks))
-        assert metric(http, "aot_frames_total") < 70
+        assert same(masks_of(http, job), expected(deaott, 45, job_masks))
+        assert (
+            0 < metric(http, 'aot_frames_total{kind="job"}') - 2 < 45
+        )  # not finished before, nor begun again
         assert not (server.data_dir / "aot-jobs/half-uploaded").exists()
         with server.connect(session) as socket:
             receive(socket)

@@ -13,7 +13,6 @@ from pathlib import Path
 from aot_app.folder import write_durably
 from aot_app.jobs.labels import Prompts, first_labelled
 from aot_app.records import Run
-from aot_app.workers.messages import Span
 
 
 @dataclass(frozen=True)
@@ -31,9 +30,6 @@ class Pass:
 
     def before(self, one: int, other: int) -> bool:
         return one * self.step < other * self.step
-
-    def span(self, start: int) -> Span:
-        return Span(start, self.stop, self.backward)
 
 
 def next_pass(run: Run, prompts: Prompts) -> Pass:

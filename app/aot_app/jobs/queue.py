@@ -58,7 +58,7 @@ class JobQueue:
         seats = 0 if self._closed else self._settings.jobs_per_worker * len(self._pool.links)
         while self.waiting and len(self.running) < seats:
             job = next(iter(self.waiting.values()))
-            runner = Runner(job, self._settings, self._store, self._files, self._pool)
+            runner = Runner(job, self._settings, self._store, self._files, self._pool, self._others_wait)
             if self.running and any(
                 one.suspect for one in (runner, *(s.runner for s in self.running.values()))
             ):
@@ -121,7 +121,7 @@ class JobQueue:
             await self.end(job_id, "failed", cause)
             return None
         try:
-            if await runner.go(self._others_wait) is Outcome.FINISHED:
+            if await runner.go() is Outcome.FINISHED:
                 await self.end(job_id, "done")
                 return None
             strikes = 0

@@ -13,10 +13,12 @@ from aot_app.jobs.passes import Pass, Snapshots, next_pass
 from aot_app.records import Job, Run
 from aot_app.settings import Settings
 from aot_app.store import Store
-from aot_app.workers.messages import Batch
+from aot_app.workers.messages import Batch, Span
 from aot_app.workers.pool import Link, Pool
 
 MAX_STRIKES = 3
+_REPLAY_STRIKE = 0.25
+"""A crash on the way back through frames that were tracked before is seldom the job's own doing."""
 
 
 class Outcome(Enum):
@@ -26,28 +28,37 @@ class Outcome(Enum):
 
 
 class Runner:
-    def __init__(self, job: Job, settings: Settings, store: Store, files: JobFiles, pool: Pool) -> None:
+    def __init__(
+        self,
+        job: Job,
+        settings: Settings,
+        store: Store,
+        files: JobFiles,
+        pool: Pool,
+        others_wait: Callable[[], bool],
+    ) -> None:
         assert job.run is not None
         self.job, self.run = job, job.run
         self.stopping = False
         self._settings, self._store, self._files, self._pool = settings, store, files, pool
+        self._others_wait = others_wait
         self._started = time.monotonic()
         self._strikes_before = job.run.strikes
         self._pace: list[tuple[float, int]] = []
 
     @property
     def suspect(self) -> bool:
-        """Whether this is its last start, and it has yet to make a frame."""
+        """Whether this may be its last start, and it has yet to make a frame."""
         return self._strikes_before >= MAX_STRIKES - 1
 
-    async def go(self, others_wait: Callable[[], bool]) -> Outcome:
+    async def go(self) -> Outcome:
         prompts = await self._store.prompts(self.job.id)
-        await self._update(self.run.but(strikes=self._strikes_before + 1))
+        await self._update(self.run.but(strikes=self._strikes_before + _REPLAY_STRIKE))
         while True:
             this = next_pass(self.run, prompts)
             if this.stop is not None and not this.before(this.frontier, this.stop):
                 return Outcome.FINISHED
-            outcome = await self._pass(this, prompts, others_wait)
+            outcome = await self._pass(this, prompts)
             if outcome is not Outcome.FINISHED:
                 return outcome
             if not this.backward:
@@ -55,7 +66,7 @@ class Runner:
                     await self._update(self.run.but(end=None), frame_count=reached)
                 return outcome
 
-    async def _pass(self, this: Pass, prompts: Prompts, others_wait: Callable[[], bool]) -> Outcome:
+    async def _pass(self, this: Pass, prompts: Prompts) -> Outcome:
         job = self.job
         snapshots = await lanes.disk(
             Snapshots, self._files.snapshots(job.id), this, prompts, self._settings.job_snapshots
@@ -63,19 +74,31 @@ class Runner:
         link, start = await self._open(this, snapshots)
         try:
             video = await link.send(self._files.source(job.id))
-            await link.worker.begin_pass(job.id, video, prompts, this.span(start))
-            await self._update(self.run, status="running")
-            while not self.stopping:
-                batch = await link.worker.advance(job.id)
-                await self._keep(batch, this, snapshots)
-                if batch.finished:
-                    return Outcome.FINISHED
-                slice_over = time.monotonic() - self._started >= self._settings.job_slice_seconds
-                if others_wait() and slice_over and any(made.snapshot for made in batch.made):
-                    return Outcome.GAVE_WAY
-            return Outcome.STOPPED
+            replay, onward = (
+                Span(start, this.frontier, this.backward),
+                Span(this.frontier, this.stop, this.backward),
+            )
+            for span, strike in [(replay, _REPLAY_STRIKE), (onward, 1)]:
+                if span.start == span.stop:
+                    continue
+                await self._update(self.run.but(strikes=self._strikes_before + strike), status="running")
+                await link.worker.begin_pass(job.id, video, prompts, span)
+                if (outcome := await self._follow(link, this, snapshots)) is not Outcome.FINISHED:
+                    return outcome
+            return Outcome.FINISHED
         finally:
             await link.close(job.id)
+
+    async def _follow(self, link: Link, this: Pass, snapshots: Snapshots) -> Outcome:
+        while not self.stopping:
+            batch = await link.worker.advance(self.job.id)
+            await self._keep(batch, this, snapshots)
+            if batch.finished:
+                return Outcome.FINISHED
+            slice_over = time.monotonic() - self._started >= self._settings.job_slice_seconds
+            if self._others_wait() and slice_over and any(made.snapshot for made in batch.made):
+                return Outcome.GAVE_WAY
+        return Outcome.STOPPED
 
     async def _open(self, this: Pass, snapshots: Snapshots) -> tuple[Link, int]:
         while snapshot := await lanes.disk(snapshots.nearest):
@@ -99,10 +122,6 @@ class Runner:
         if new:
             self._strikes_before = 0
             run = run.but(strikes=1, frame=new[-1].index, seconds_left=self._seconds_left(run))
-        elif batch.made:
-            # These frames have been tracked before, so a crash while replaying them is not the job's doing.
-            at_frontier = batch.made[-1].frame.index + this.step == this.frontier
-            run = run.but(strikes=self._strikes_before + at_frontier)
         self.job, self.run = await self._store.add_frames(self.job.id, new, run=run, warnings=warnings), run
         for made in batch.made:
             metrics.count_step("job", made.seconds)

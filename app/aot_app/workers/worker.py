@@ -127,6 +127,7 @@ class Worker:
         return await self._codecs(snapshot_of, self._trackers[key])
 
     async def begin_pass(self, key: str, path: Path, prompts: Mapping[int, Prompt], span: Span) -> None:
+        """The tracker's earlier pass, if it had one, has finished."""
         video = await self._slow(self._open_video, path)
         if span.start:  # a long way to the first frame is gone through now, and not while holding the device
             await self._slow(next, video.frames(span.start), None)
