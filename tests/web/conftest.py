@@ -26,7 +26,9 @@ def browser(camera_file):
     expect.set_options(timeout=PATIENCE * 1000)
     with sync_playwright() as playwright:
         flags = [*FLAGS, f"--use-file-for-fake-video-capture={camera_file}"]
-        yield playwright.chromium.launch(executable_path=path, args=flags, timeout=PATIENCE * 1000)
+        browser = playwright.chromium.launch(executable_path=path, args=flags, timeout=PATIENCE * 1000)
+        yield browser
+        browser.close()
 
 
 @pytest.fixture(scope="session")
@@ -44,9 +46,9 @@ def server(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def strict_server(tmp_path_factory):
+def strict_server(tmp_path_factory, deaott_checkpoint):
     """Has a key, no clicks and a small upload limit."""
-    flags = ["--model", "sam2.1-tiny", "--max-upload-bytes", 1 << 20]
+    flags = ["--checkpoint", deaott_checkpoint, "--max-upload-bytes", 1 << 20]
     with Server(tmp_path_factory.mktemp("strict"), *flags, env={"AOT_API_KEYS": f"ann:{KEY}"}) as server:
         server.http.headers["Authorization"] = f"Bearer {KEY}"
         yield server

@@ -116,7 +116,7 @@ class Driver:
         for name in file_names:
             with self.page.expect_download() as download:
                 self.page.get_by_role("dialog").get_by_role("button", name=name).click()
-            assert download.value.suggested_filename.endswith(name)
+            assert download.value.suggested_filename == name
             paths.append(download.value.path())
         self.press("Close")
         return paths

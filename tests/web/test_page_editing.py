@@ -167,7 +167,7 @@ def test_the_keyboard_alone_does_it_all(visit, server, clip):
     tab_to(user.button("Download"))
     with user.page.expect_download() as download:
         user.keys("Enter", "Enter")
-    assert download.value.suggested_filename == "discs-masks.zip"
+    assert download.value.suggested_filename == "masks.zip"
     user.keys("Escape")
     expect(user.button("Download")).to_be_focused()
     last = user.download_masks()[-1]

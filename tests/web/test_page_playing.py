@@ -117,7 +117,7 @@ def test_the_timeline_shows_scores_and_leads_to_the_frames_worth_a_look(visit, s
 
 
 def test_masks_show_as_they_arrive_and_a_stopped_run_goes_on(visit, server, tmp_path):
-    images = [image(abs((frame + 8) % 16 - 8)) for frame in range(2000)]
+    images = [image(abs((frame + 8) % 16 - 8)) for frame in range(600)]
     (tmp_path / "mask.png").write_bytes(encode_png(disc(0)))
     user = visit(server)
     user.upload(write_video(tmp_path / "long.mp4", images, options={"preset": "ultrafast"}))

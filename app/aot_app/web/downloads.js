@@ -21,7 +21,7 @@ export function setUpDownloads(ui, job, exports) {
     try {
       // One byte first: the server makes the file now, and a failure comes here rather than to the download bar.
       await request("GET", href, { headers: { Range: "bytes=0-0" }, cache: "no-store" }).catch(unlessEmpty);
-      element("a", { href, download: `${job.data.name.replace(/\.\w+$/, "")}-${fileName}` }).click();
+      element("a", { href, download: fileName }).click();
     } catch (error) {
       if (!ui.downloads.open) throw error;
       ui.downloadError.textContent = error.message;

@@ -22,6 +22,7 @@ export async function showEditor({ info, signal, mount }, id, firstFrame) {
   await job.refresh();
   const ui = fromTemplate("editor");
   let following = job.active && !firstFrame; // whether the picture keeps up with a run
+  let wasActive = job.active;
   let addressTimer;
 
   const player = new Player(job, signal, renderFrame);
@@ -127,6 +128,8 @@ export async function showEditor({ info, signal, mount }, id, firstFrame) {
 
   job.onChange = () => {
     const newest = job.data.progress?.frame ?? null;
+    if (job.active && !wasActive) following = true;
+    wasActive = job.active;
     if (following && newest !== null) player.seek(newest);
     else player.refresh();
     following &&= job.active;
@@ -144,10 +147,7 @@ export async function showEditor({ info, signal, mount }, id, firstFrame) {
     go(ui.frame.valueAsNumber);
     ui.frame.value = player.frame;
   };
-  ui.track.onclick = () => {
-    following = !job.active;
-    return edits.toggleRun();
-  };
+  ui.track.onclick = () => edits.toggleRun();
   ui.undo.onclick = async () => go(await edits.undo());
   ui.redo.onclick = async () => go(await edits.redo());
   ui.absent.onclick = () => edits.toggleAbsent(player.frame, objects.selected);
