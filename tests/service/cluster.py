@@ -17,6 +17,7 @@ ENV = {
     "RAY_enable_worker_prestart": "0",
     "RAY_worker_register_timeout_seconds": "300",  # for a machine that is busy with other tests
     "RAY_agent_register_timeout_ms": "300000",
+    "RAY_worker_niceness": "0",
     "OMP_NUM_THREADS": "1",
 }
 """For the cluster, and for a server that joins it."""

@@ -74,6 +74,12 @@ def test_a_job_and_a_stream_survive_the_death_of_their_worker(
         assert same(masks_of(http, job), wanted)
         opened = [entry["frames"] for entry in server.events("tracker opened") if entry["key"] in job]
         assert opened[0] == 0 < opened[1]  # the second time from a snapshot
+
+        wait_for(lambda: len(server.events("worker ready")) == 3)  # the dead one's seat is filled again
+        ok(http.delete(f"/v1/sessions/{session}"), 204)
+        for _ in range(2):
+            new_session(http)
+        assert len({entry["worker"] for entry in server.events("tracker opened")[-2:]}) == 2
         assert server.stop() == 0
         assert server.events("unexpected error") == []
 

@@ -5,7 +5,6 @@ import logging
 import os
 import signal
 import tempfile
-from collections import Counter
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from dataclasses import replace
@@ -152,18 +151,12 @@ async def run_cluster(settings: Settings, pool: Pool) -> None:
 
 
 def _seats(nodes: list[dict[str, Any]], device: str, threads: int) -> list[Seat]:
-    def count(node: dict[str, Any]) -> int:
-        resources = node["Resources"]
-        return int(resources.get("GPU", 0) if device == "cuda" else resources.get("CPU", 0) // threads)
-
-    on_host: Counter[str] = Counter()
+    seats = []
     for node in nodes:
-        on_host[node["NodeManagerAddress"]] += count(node)
-    return [
-        Seat(node["NodeID"], node["NodeManagerAddress"], number, 1 / on_host[node["NodeManagerAddress"]])
-        for node in nodes
-        for number in range(count(node))
-    ]
+        resources = node["Resources"]
+        count = int(resources.get("GPU", 0) if device == "cuda" else resources.get("CPU", 0) // threads)
+        seats += [Seat(node["NodeID"], node["NodeManagerAddress"], n, 1 / count) for n in range(count)]
+    return seats
 
 
 async def _occupy(seat: Seat, device: str, settings: Settings, pool: Pool) -> None:
