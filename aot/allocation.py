@@ -12,10 +12,10 @@ from aot.errors import CapacityError
 from aot.memory import Banks, Ledger, bank_bytes, bank_shapes
 from aot.stepping import Stepper
 
-Reserve = Callable[[int], None]
+Reserve = Callable[[int, int], None]
 
 _FIRST_CAPACITY = 8  # of an unbounded bank, which doubles when full
-_BYTES_PER_SOURCE_PIXEL = 32  # the frame as floats, masks, and their runs
+_BYTES_PER_SOURCE_PIXEL = 32  # frames and masks on their way in and out
 
 
 @dataclass(frozen=True)
@@ -26,9 +26,13 @@ class Allocator:
     cuda_graph: bool
     reserve: Reserve | None
 
+    @property
+    def first_capacity(self) -> int:
+        return self.max_entries or _FIRST_CAPACITY
+
     def fit(self, old: Banks | None, stepper: Stepper, groups: int, kept: Sequence[int]) -> Banks | None:
         """Banks for the next step: `old` if they will do, or new ones that start with its `kept` groups."""
-        capacity = self.max_entries or _FIRST_CAPACITY
+        capacity = self.first_capacity
         if old is not None:
             capacity = self.max_entries or old.capacity * (2 if old.longest == old.capacity else 1)
             if (len(old.ledgers), old.capacity) == (groups, capacity):
@@ -56,19 +60,23 @@ class Allocator:
             bank[:, : tensor.shape[1]] = tensor
         return banks
 
+    def need(self, stepper: Stepper, groups: int, capacity: int) -> tuple[int, int]:
+        """Bounds on the bytes that a video holds between steps, and on those that a step takes besides."""
+        if groups == 0:
+            return 0, 0
+        banks = bank_bytes(stepper.layout, groups, capacity, self.dtype)
+        held = banks + stepper.source.height * stepper.source.width * _BYTES_PER_SOURCE_PIXEL
+        scratch = stepper.model.scratch_bytes(stepper.size, groups + self.frame_batch - 1, capacity)
+        if self.cuda_graph:  # a graph keeps its scratch
+            held += scratch
+        return held, scratch + banks  # adding a group and saving a snapshot each copy the banks
+
     def _banks(self, stepper: Stepper, groups: int, capacity: int) -> Banks:
         return Banks(stepper.layout, groups, capacity, self.dtype, stepper.model.device)
 
     def _promise(self, stepper: Stepper, groups: int, capacity: int) -> None:
-        if self.reserve is None:
-            return
-        held = scratch = 0
-        if groups:
-            held = bank_bytes(stepper.layout, groups, capacity, self.dtype)
-            scratch = stepper.model.scratch_bytes(stepper.size, groups + self.frame_batch - 1, capacity)
-            scratch += stepper.source.height * stepper.source.width * _BYTES_PER_SOURCE_PIXEL
-        # A graph keeps its scratch between steps. The step that adds a group holds the old banks too.
-        self.reserve(held + scratch)
+        if self.reserve is not None:
+            self.reserve(*self.need(stepper, groups, capacity))
 
 
 @contextmanager

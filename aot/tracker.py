@@ -40,7 +40,7 @@ class Tracker:
         max_memory_frames: Long-term entries at most; None never evicts, and so grows with the video.
         bank_dtype: How memory is stored.
         max_size: The limit on the long side at which the network sees a frame.
-        reserve: Called with all the bytes that the tracker is about to need. It refuses by raising.
+        reserve: Called with what `memory_need` gives, before each allocation. It refuses by raising.
         cuda_graph: Replay ordinary steps as a CUDA graph; by default, if AOT_CUDA_GRAPHS is 1.
     """
 
@@ -95,6 +95,14 @@ class Tracker:
     def frame_batch(self) -> int:
         """How many frames are worth preparing together."""
         return 4 if self.model.device.type == "cuda" else 1
+
+    def memory_need(self, source: tuple[int, int], objects: int = 1) -> tuple[int, int]:
+        """For frames of `(height, width)`: the most bytes held between steps, and taken besides in one."""
+        size = self.model.working_size(Size(*source), self._options["max_size"])
+        groups = -(-objects // self.model.traits.group_size)
+        return self._allocator.need(
+            Stepper(self.model, Size(*source), size), groups, self._allocator.first_capacity
+        )
 
     def prepare(self, frames: Sequence[Image]) -> list[PreparedFrame]:
         """Encode frames as one batch, for `step`. The last bits of a result depend on the batch."""

@@ -2,13 +2,11 @@
 
     python benchmarks/sizing.py [MODEL ...]
 
-A tracker says what it will need before it computes anything, and is stopped there. Options are the defaults.
+Options are the defaults.
 """
 
 import argparse
-from contextlib import suppress
 
-import numpy as np
 import torch
 
 import aot
@@ -34,19 +32,6 @@ class TrackerOnCuda(aot.Tracker):
     frame_batch = 4
 
 
-def reserved_bytes(kind: type[aot.Tracker], model: Model, size: Size, max_size: int) -> int:
-    needs = []
-
-    def refuse(total: int) -> None:
-        needs.append(total)
-        raise aot.CapacityError
-
-    with suppress(aot.CapacityError):
-        tracker = kind(model, max_size=max_size, reserve=refuse)
-        tracker.step(np.zeros((*size, 3), np.uint8), np.ones(size, np.uint16))
-    return needs[0]
-
-
 def banks(model: Model, size: Size, max_size: int) -> int:
     places = aot.Tracker(model).options["max_memory_frames"]
     return bank_bytes(model.layout(model.working_size(size, max_size)), 1, places, torch.float16)
@@ -69,25 +54,26 @@ def main() -> None:
     for name in parser.parse_args().models:
         model = seeded_model(name)
         max_size = model.traits.max_size
+        needs = [aot.Tracker(model).memory_need(size) for size in SIZES.values()]
         cells = [
-            f"{banks(model, size, max_size) / MIB:,.0f} / "
-            f"{reserved_bytes(aot.Tracker, model, size, max_size) / MIB:,.0f}"
-            for size in SIZES.values()
+            " / ".join(f"{amount / MIB:,.0f}" for amount in (banks(model, size, max_size), *need))
+            for size, need in zip(SIZES.values(), needs, strict=True)
         ]
         on_cpu.append((name, cells))
 
         max_size = SAM_SIZE_ON_CUDA if name == SAM else max_size
         weights = sum(tensor.nbytes for tensor in seeded_model(name, plain=True).state_dict().values())
-        needs = [reserved_bytes(TrackerOnCuda, model, SIZES[size], max_size) for size in ("480p", "1080p")]
+        needs = [
+            TrackerOnCuda(model, max_size=max_size).memory_need(SIZES[size]) for size in ("480p", "1080p")
+        ]
         rooms = [BUDGET * (card * GIB - CUDA_CONTEXT) - weights for card in CARDS_GIB]
-        cells = [" / ".join(f"{need / MIB:,.0f}" for need in needs)]
-        cells += [" / ".join(f"{room // need:.0f}" for need in needs) for room in rooms]
+        cells = [" / ".join(f"{(room - scratch) // held:,.0f}" for held, scratch in needs) for room in rooms]
         on_gpu.append((name, cells))
 
-    print("MiB a session on a CPU: banks / reserved\n")
+    print("MiB a session on a CPU: banks / held / scratch\n")
     print_table(list(SIZES), on_cpu)
     print("On a GPU, derived: at 480p / at 1080p\n")
-    print_table(["MiB reserved", *(f"sessions in {card} GiB" for card in CARDS_GIB)], on_gpu)
+    print_table([f"sessions in {card} GiB" for card in CARDS_GIB], on_gpu)
 
 
 if __name__ == "__main__":

@@ -146,9 +146,9 @@ def test_unbounded_memory_keeps_every_entry():
 def test_a_refused_reservation_leaves_the_tracker_as_it_was():
     asked = []
 
-    def reserve(total):
-        asked.append(total)
-        if total > asked[0]:
+    def reserve(*need):
+        asked.append(need)
+        if need > asked[0]:
             raise aot.CapacityError("no room")
 
     tracker = aot.Tracker(ColourModel(), reserve=reserve)
@@ -156,6 +156,7 @@ def test_a_refused_reservation_leaves_the_tracker_as_it_was():
     with pytest.raises(aot.CapacityError):
         tracker.step(*bars(range(1, 12)))
     assert (tracker.frame_count, tracker.object_ids) == (1, (1,))
+    assert asked == [tracker.memory_need(SIZE), tracker.memory_need(SIZE, objects=11)]
     assert follows(tracker, [1])
 
 

@@ -9,6 +9,7 @@ import httpx
 import pytest
 from websockets.exceptions import InvalidStatus
 
+import aot
 from aot.records import Size
 from tests.media.clips import encoded
 from tests.service.server import PATIENCE, Server, wait_for
@@ -39,11 +40,11 @@ FRIEND, STRANGER = "https://friend.test", "https://stranger.test"
 @pytest.fixture(scope="module")
 def strict(tmp_path_factory, deaott_checkpoint, deaott):
     """Has memory for two sessions that have had no frame yet."""
-    admitted = deaott.scratch_bytes(deaott.working_size(Size(480, 854), deaott.traits.max_size), 1)
+    held, scratch = aot.Tracker(deaott).memory_need(Size(480, 854))
     env = {
         "AOT_API_KEYS": "ann:ann's-key, bob:b:2",
         "AOT_ALLOWED_ORIGINS": FRIEND + "/",
-        "AOT_WORKER_MEMORY_BYTES": str(deaott_checkpoint.stat().st_size + 2 * admitted + 1000),
+        "AOT_WORKER_MEMORY_BYTES": str(deaott_checkpoint.stat().st_size + 2 * held + scratch + 1000),
         "AOT_MAX_UPLOAD_BYTES": "9000000",
         "AOT_MAX_MESSAGE_BYTES": "50000",
         "AOT_MAX_PIXELS": "10000",

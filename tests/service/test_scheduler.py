@@ -76,3 +76,14 @@ def test_the_ledger_tells_not_now_from_never_and_a_refusal_changes_nothing():
     ledger.release("a")
     ledger.reserve("b", 80)
     assert ledger.free == 0
+
+
+def test_holders_share_the_largest_scratch():
+    ledger = Ledger(100)
+    ledger.reserve("a", 10, 50)
+    ledger.reserve("b", 10, 70)
+    assert ledger.free == 10
+    with pytest.raises(CapacityError):
+        ledger.reserve("c", 11, 1)
+    ledger.release("b")
+    assert ledger.free == 40

@@ -4,7 +4,7 @@ import asyncio
 import threading
 import time
 from collections import deque
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Collection
 from contextlib import asynccontextmanager
 
 from aot.errors import CapacityError, LimitError
@@ -63,43 +63,49 @@ class Scheduler:
 
 
 class Ledger:
-    """A device's memory, promised before it is allocated. Safe from several threads."""
+    """A device's memory, promised before it is allocated. Safe from several threads.
+
+    A device runs one step at a time, so holders share one scratch space: the largest that any needs.
+    """
 
     def __init__(self, budget: int) -> None:
-        self._budget = budget
-        self._held: dict[str, int] = {}
-        self._kept = 0
+        self._room = budget
+        self._needs: dict[str, tuple[int, int]] = {}
         self._lock = threading.Lock()
 
     @property
     def free(self) -> int:
         with self._lock:
-            return self._budget - self._kept - sum(self._held.values())
+            return self._room - _total(self._needs.values())
 
-    def reserve(self, holder: str, size: int) -> None:
-        """Makes `size` the holder's whole reservation, or raises and changes nothing."""
+    def reserve(self, holder: str, held: int, scratch: int = 0) -> None:
+        """Makes this the holder's whole reservation, or raises and changes nothing."""
         with self._lock:
-            self._check(size, self._held.get(holder, 0))
-            self._held[holder] = size
+            self._check((held, scratch), [need for other, need in self._needs.items() if other != holder])
+            self._needs[holder] = held, scratch
 
     def keep(self, size: int) -> None:
         """Reserves for good, as for a model's weights."""
         with self._lock:
-            self._check(size, 0)
-            self._kept += size
+            self._check((size, 0), list(self._needs.values()))
+            self._room -= size
 
     def release(self, holder: str) -> None:
         with self._lock:
-            self._held.pop(holder, None)
+            self._needs.pop(holder, None)
 
-    def _check(self, size: int, already_held: int) -> None:
-        room = self._budget - self._kept
-        if size > room:
+    def _check(self, need: tuple[int, int], others: list[tuple[int, int]]) -> None:
+        size = sum(need)
+        if size > self._room:
             raise LimitError(
-                f"This needs {size >> 20:,} MiB, and a worker has {room >> 20:,} MiB for all its work. "
+                f"This needs {size >> 20:,} MiB, and a worker has {self._room >> 20:,} MiB for all its work. "
                 "Use a smaller max_size or max_memory_frames, fewer objects or a smaller model."
             )
-        if size - already_held > room - sum(self._held.values()):
+        if _total([need, *others]) > self._room:
             raise CapacityError(
                 f"The {size >> 20:,} MiB that this needs are in use by other work. Try again soon."
             )
+
+
+def _total(needs: Collection[tuple[int, int]]) -> int:
+    return sum(held for held, _ in needs) + max((scratch for _, scratch in needs), default=0)

@@ -101,7 +101,7 @@ class Worker:
                 f"{recipe.weights_hash[:12]}. The server has {model.precision} and {model.weights_hash[:12]}."
             )
         reserve = partial(ledger.reserve, key)
-        reserve(model.scratch_bytes(model.working_size(_TYPICAL_FRAME, recipe.options["max_size"]), 1))
+        reserve(*aot.Tracker(model, max_size=recipe.options["max_size"]).memory_need(_TYPICAL_FRAME))
         try:
             if snapshot is None:
                 tracker = aot.Tracker(model, **recipe.options, reserve=reserve)
