@@ -13,7 +13,7 @@ demo: .venv/.product
 	$(BIN)/aot segment out/example/clip.mp4 out/example/mask.png -o out/demo
 
 test: .venv/.dev .venv-datumaro/.ready
-	$(BIN)/pytest -n 2 --dist loadfile $(TESTS)
+	$(BIN)/pytest -n 2 --dist loadfile --durations 10 $(TESTS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -22,6 +22,7 @@ from aot.models.catalog import spec_of
 from aot.models.loading import pick_device, pick_dtype
 from aot.records import Image, Labels, Size
 from aot.tracker import Tracker
+from aot_kernels import use_backend
 
 STAGES = ("resize", "encode", "read", "merge", "memorise")
 
@@ -41,6 +42,8 @@ class Timing:
     """Seconds a frame, as are the others."""
     p95: float
     stages: dict[str, float]
+    gflops: float
+    """Of `matmul_gflops`, taken between the steps so that it meets the same load on the machine."""
     peak_bytes: int
     """Of tensors: weights, banks, and a step's scratch."""
     bank_bytes: int
@@ -71,36 +74,47 @@ def scene(size: Size, objects: int) -> tuple[Iterator[Image], Labels]:
     return itertools.cycle([np.roll(picture, 4 * shift, axis=1) for shift in range(4)]), labels
 
 
-def matmul_gflops(device: torch.device) -> float:
+def matmul_gflops(device: torch.device, repeats: int = 7) -> float:
     """What a 2048² fp32 `torch.mm` reaches now."""
     matrix = torch.randn(2048, 2048, device=device)
-    return 2 * 2048**3 / statistics.median(_seconds(lambda: matrix @ matrix, device) for _ in range(7)) / 1e9
+    product = torch.zeros_like(matrix)
+    times = [_seconds(lambda: torch.mm(matrix, matrix, out=product), device) for _ in range(repeats)]
+    return 2 * 2048**3 / statistics.median(times) / 1e9
 
 
 def measure(model: Model, work: Work, *, cuda_graph: bool = False) -> Timing:
+    tracker, step = _warmed_up(model, work, cuda_graph)
+    pairs = [(_seconds(step, model.device), matmul_gflops(model.device, 1)) for _ in range(work.frames)]
+    times, rates = zip(*pairs, strict=True)
+    median, p95 = np.percentile(times, [50, 95]).tolist()
+    stages = {} if cuda_graph else _stages(model, step)
+    held = sum(tensor.nbytes for tensor in model.state_dict().values()) + tracker.bank_bytes
+    peak = held + scratch_peak(step, model.device)
+    return Timing(median, p95, stages, statistics.median(rates), peak, tracker.bank_bytes)
+
+
+def baseline_seconds(name: str, device: str, precision: str, work: Work) -> float:
+    """The median step on the reference ops, with nothing folded or packed."""
+    model = seeded_model(name, device, precision, plain=True)
+    with use_backend("reference"):
+        _, step = _warmed_up(model, work, cuda_graph=False)
+        return statistics.median(_seconds(step, model.device) for _ in range(work.frames))
+
+
+def _warmed_up(model: Model, work: Work, cuda_graph: bool) -> tuple[Tracker, Callable[[], object]]:
+    """A tracker whose memory is as `work` says, and its next step."""
     frames, labels = scene(work.size, work.objects)
-    full = work.entries > 1
-    # A gap of 1 fills the bank at once. Otherwise it keeps its one entry, as on frames 2 to 5 with any gap.
-    options: dict[str, Any] = (
-        {"long_term_gap": 1, "max_memory_frames": work.entries} if full else {"long_term_gap": None}
-    )
-    tracker = Tracker(model, cuda_graph=cuda_graph, **options)
+    if work.entries > 1:  # a gap of 1 fills the bank at once
+        tracker = Tracker(model, cuda_graph=cuda_graph, long_term_gap=1, max_memory_frames=work.entries)
+    else:  # as on frames 2 to 5, whatever the gap
+        tracker = Tracker(model, cuda_graph=cuda_graph, long_term_gap=None)
     first = tracker.prepare([next(frames)])[0]
     tracker.step(first, labels)
-    if full:
+    if work.entries > 1:
         for _ in range(max(work.entries - 2, *first.stepper.layout.short_frames)):
             tracker.step(first)
-    del first
-
-    def step() -> None:
-        tracker.step(next(frames))
-
-    step()
-    times = [_seconds(step, model.device) for _ in range(work.frames)]
-    held = sum(tensor.nbytes for tensor in model.state_dict().values()) + tracker.bank_bytes
-    stages = {} if cuda_graph else _stages(model, step)
-    peak = held + scratch_peak(step, model.device)
-    return Timing(statistics.median(times), float(np.percentile(times, 95)), stages, peak, tracker.bank_bytes)
+    tracker.step(next(frames))
+    return tracker, lambda: tracker.step(next(frames))
 
 
 def scratch_peak(run: Callable[[], object], device: torch.device) -> int:
@@ -130,7 +144,7 @@ def _now(device: torch.device) -> float:
     return time.perf_counter()
 
 
-def _stages(model: Model, step: Callable[[], None]) -> dict[str, float]:
+def _stages(model: Model, step: Callable[[], object]) -> dict[str, float]:
     """One more step, with a clock round each stage."""
     spent = dict.fromkeys(STAGES, 0.0)
 

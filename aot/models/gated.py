@@ -26,7 +26,7 @@ class GatedOutput(nn.Module):
         self.projection = nn.Linear(2 * _HALF, 2 * WIDTH)
 
     def forward(self, mixed: Tensor, gate: Tensor) -> Tensor:
-        return self.projection(self.conv(mixed * gate))
+        return self.projection(self.conv(mixed.mul_(gate)))
 
 
 class GatedBlock(Block):

@@ -43,9 +43,8 @@ def bench(
 
     import torch
 
-    from aot.bench import STAGES, Work, matmul_gflops, measure, seeded_model
+    from aot.bench import STAGES, Work, baseline_seconds, measure, seeded_model
     from aot.models.loading import pick_device
-    from aot_kernels import use_backend
 
     where = pick_device(device)
     hardware = (
@@ -79,19 +78,16 @@ def bench(
                 count,
                 frames or (4 if where.type == "cpu" else 100),
             )
-            before = matmul_gflops(where)
             timing = measure(model, work, cuda_graph=cuda_graph)
-            gflops = (before + matmul_gflops(where)) / 2
             plain = ""
             if baseline and name != SAM:  # SAM runs folded only: its baseline is `transformers`
-                with use_backend("reference"):
-                    slow = measure(seeded_model(name, device, precision, plain=True), work).median
+                slow = baseline_seconds(name, device, precision, work)
                 plain = f"{_ms(slow)} ({slow / timing.median:.1f}×)"
             stages = [_ms(timing.stages[stage]) if timing.stages else "" for stage in (*STAGES, "rest")]
             memory = [f"{held / 1e6:.0f}" for held in (timing.peak_bytes, timing.bank_bytes)]
-            speed = _ms(timing.median), _ms(timing.p95), f"{timing.median * gflops:.0f}"
+            speed = _ms(timing.median), _ms(timing.p95), f"{timing.median * timing.gflops:.0f}"
             print(
-                f"| {' | '.join([name, str(count), *speed, *stages, *memory, f'{gflops:.0f}', plain])} |",
+                f"| {' | '.join([name, str(count), *speed, *stages, *memory, f'{timing.gflops:.0f}', plain])} |",
                 flush=True,
             )
 
