@@ -6,11 +6,15 @@ from typing import Generic, TypeVar
 import torch
 from torch import Tensor
 
+from aot.errors import InputError
+
 Output = TypeVar("Output")
 
 
 def capture(run: Callable[[], Output], device: torch.device) -> tuple[Output, Callable[[], None]]:
     """Record `run`. Returns its outputs, and a function that computes them again in place."""
+    if device.type != "cuda":
+        raise InputError(f"A CUDA graph needs a CUDA device, and the model is on {device}.")
     with torch.cuda.device(device):
         stream = torch.cuda.Stream()
         stream.wait_stream(torch.cuda.current_stream())

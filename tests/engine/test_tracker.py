@@ -277,3 +277,10 @@ def test_a_step_recorded_once_gives_the_eager_masks(deaott, crowd, monkeypatch):
     replayed = run(aot.Tracker(deaott, cuda_graph=True, **options), *crowd)
     np.testing.assert_array_equal(replayed, run(aot.Tracker(deaott, **options), *crowd))
     assert 0 < len(recordings) <= 3
+
+
+def test_a_cuda_graph_on_a_cpu_is_refused():
+    tracker = aot.Tracker(ColourModel(), cuda_graph=True)
+    tracker.step(FRAME, LABELS)
+    with pytest.raises(aot.InputError, match="needs a CUDA device"):
+        tracker.step(FRAME)

@@ -52,7 +52,7 @@ class SwinBlock(nn.Module):
     def forward(self, x: Tensor, offset_index: Tensor, seam_penalty: Tensor) -> Tensor:
         batch, height, width, _ = x.shape
         padded = F.pad(self.norm1(x), (0, 0, 0, -width % _WINDOW, 0, -height % _WINDOW))
-        bias = self.offset_bias.T[:, offset_index][None]
+        bias = self.offset_bias.T[:, offset_index][None].contiguous()
         if self.shifted:
             padded = padded.roll((-_SHIFT, -_SHIFT), (1, 2))
             bias = (bias + seam_penalty).repeat(batch, 1, 1, 1)
