@@ -86,10 +86,8 @@ def bench(
             stages = [_ms(timing.stages[stage]) if timing.stages else "" for stage in (*STAGES, "rest")]
             memory = [f"{held / 1e6:.0f}" for held in (timing.peak_bytes, timing.bank_bytes)]
             speed = _ms(timing.median), _ms(timing.p95), f"{timing.median * timing.gflops:.0f}"
-            print(
-                f"| {' | '.join([name, str(count), *speed, *stages, *memory, f'{timing.gflops:.0f}', plain])} |",
-                flush=True,
-            )
+            cells = [name, str(count), *speed, *stages, *memory, f"{timing.gflops:.0f}", plain]
+            print(f"| {' | '.join(cells)} |", flush=True)
 
 
 def _ms(seconds: float) -> str:
