@@ -3,6 +3,8 @@
 PYTHON ?= python3
 TORCH_INDEX ?=
 BIN := .venv/bin
+# Python compiles what it imports, which is a small part of what these packages hold.
+PIP_INSTALL := install --quiet --no-compile
 
 .PHONY: install demo test lint
 
@@ -23,19 +25,19 @@ lint: .venv/.dev
 
 .venv/.torch:
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install -q torch==2.13.0 $(if $(TORCH_INDEX),--index-url $(TORCH_INDEX))
+	$(BIN)/pip $(PIP_INSTALL) torch==2.13.0 $(if $(TORCH_INDEX),--index-url $(TORCH_INDEX))
 	touch $@
 
 .venv/.product: .venv/.torch pyproject.toml
-	$(BIN)/pip install -q -e ".[eval]"
+	$(BIN)/pip $(PIP_INSTALL) -e ".[eval]"
 	touch $@
 
 .venv/.dev: .venv/.torch pyproject.toml
-	$(BIN)/pip install -q -e ".[dev]"
+	$(BIN)/pip $(PIP_INSTALL) -e ".[dev]"
 	touch $@ .venv/.product
 
 # Datumaro, which reads our exports back, needs another OpenCV than the product's.
 .venv-datumaro/.ready: tests/exports/datumaro-requirements.txt
 	$(PYTHON) -m venv .venv-datumaro
-	.venv-datumaro/bin/pip install -q -r $<
+	.venv-datumaro/bin/pip $(PIP_INSTALL) -r $<
 	touch $@

@@ -162,6 +162,6 @@ def test_a_bad_data_set_or_option_is_refused_with_the_cause(
 
 def test_a_missing_scorer_is_reported_before_any_tracking(evaluate, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "vos_benchmark", None)
-    with pytest.raises(AotError, match=r"aot-runtime\[eval\]"):
+    with pytest.raises(AotError, match=r"pip install .\.\[eval\]"):
         evaluate(write_sequence(tmp_path, "one"), "-o", tmp_path / "out")
     assert not (tmp_path / "out").exists()
