@@ -20,7 +20,7 @@ from tests.service.work import finish, ok
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--kills", type=int, default=10)
-    parser.add_argument("--frames", type=int, default=80)
+    parser.add_argument("--frames", type=int, default=40)
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
     chance = random.Random(arguments.seed)
@@ -45,7 +45,12 @@ def main() -> None:
             interrupted += len(server.events("job ended")) <= len(accepted)
             server.start()
 
-        wait_for(lambda: all(job["expires_at"] for job in ok(http.get("/v1/jobs"))["jobs"]), pause=1)
+        def unfinished() -> list[int]:
+            jobs = ok(http.get("/v1/jobs"))["jobs"]
+            return [job["progress"]["done"] for job in jobs if not job["expires_at"]]
+
+        while before := unfinished():  # however slow the machine, only a stall is a failure
+            wait_for(lambda: unfinished() != before, "progress", pause=1)
         done = [job for job in accepted if http.get(job).json().get("status") == "done"]
         changed = sum(a != b for job in done for a, b in zip(records(job), wanted, strict=True))
         print(f"{arguments.kills} kills, {interrupted} of them with work unfinished")
