@@ -75,7 +75,12 @@ def pull(name: str) -> Path:
     try:
         with _installing(name) as partial, partial.open("wb") as file:
             gdown.download(
-                url, file, quiet=not sys.stderr.isatty(), use_cookies=False, timeout=TIMEOUT_SECONDS
+                url,
+                file,
+                quiet=not sys.stderr.isatty(),
+                log_messages={"start": "", "output": ""},
+                use_cookies=False,
+                timeout=TIMEOUT_SECONDS,
             )
     except (gdown.DownloadError, OSError, ModelError) as error:
         link = f"https://drive.google.com/file/d/{drive_id}/view" if drive_id else url
