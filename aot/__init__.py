@@ -4,12 +4,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from aot.errors import AotError, CapacityError, InputError, LimitError, ModelError
-from aot.records import ObjectRecord, StepResult
+from aot.types import ObjectRecord, StepResult
 
 if TYPE_CHECKING:
     from aot.models.loading import load
-    from aot.selector import Selector
-    from aot.tracker import Tracker
+    from aot.tracking.selector import Selector
+    from aot.tracking.tracker import Tracker
 
 __all__ = [
     "AotError",
@@ -25,7 +25,11 @@ __all__ = [
 ]
 
 # Importing torch takes seconds, which a client or `aot --help` should not pay.
-_NEED_TORCH = {"load": "aot.models.loading", "Selector": "aot.selector", "Tracker": "aot.tracker"}
+_NEED_TORCH = {
+    "load": "aot.models.loading",
+    "Selector": "aot.tracking.selector",
+    "Tracker": "aot.tracking.tracker",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -15,13 +15,13 @@ import cv2
 import numpy as np
 import torch
 
-from aot import merging
 from aot.models import checkpoints
 from aot.models.base import Model
 from aot.models.catalog import spec_of
 from aot.models.loading import pick_device, pick_dtype
-from aot.records import Image, Labels, Size
-from aot.tracker import Tracker
+from aot.tracking import merging
+from aot.tracking.tracker import Tracker
+from aot.types import Image, Labels, Size
 from aot_kernels import use_backend
 
 STAGES = ("resize", "encode", "read", "merge", "memorise")

@@ -20,7 +20,7 @@ import numpy as np
 import aot
 from aot.bench import seeded_model
 from aot.media import open_video, read_mask, segment
-from aot.records import Image, Labels
+from aot.types import Image, Labels
 
 HEIGHT, WIDTH = 480, 854
 

@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
-TESTS = ["tests/kernels/test_kernels_gpu.py", "tests/parity/test_parity.py", "tests/engine/test_on_cuda.py"]
+TESTS = ["tests/kernels/test_kernels_gpu.py", "tests/parity/test_parity.py", "tests/tracking/test_on_cuda.py"]
 # Model, long-term entries, and the frames a second wanted of an H100.
 TARGETS = [("deaott", 1, 300), ("r50-deaotl", 10, 120)]
 

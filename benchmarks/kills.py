@@ -11,7 +11,7 @@ from contextlib import suppress
 
 import httpx
 
-from aot.records import Size
+from aot.types import Size
 from benchmarks.serving import Clip, workspace
 from tests.service.server import Server, wait_for
 from tests.service.work import finish, ok

@@ -7,7 +7,7 @@ import time
 
 import aot
 from aot.bench import scene, seeded_model
-from aot.records import Size
+from aot.types import Size
 
 
 def main() -> None:

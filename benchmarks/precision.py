@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 
 import aot
-from aot.models import checkpoints, store
+from aot.models import checkpoints, weights
 from aot.models.base import PRECISIONS
 from aot.models.catalog import spec_of
 
@@ -24,7 +24,7 @@ def main() -> None:
     parser.add_argument("--max-size", type=int, default=512)
     arguments = parser.parse_args()
 
-    path = arguments.checkpoint or store.pull(arguments.model)
+    path = arguments.checkpoint or weights.pull(arguments.model)
     exact = aot.load(arguments.model, path, arguments.device, "fp32")
     # Placed directly, since `load` refuses a precision that the processor can only emulate.
     rounded = checkpoints.load_checkpoint(spec_of(arguments.model), path)

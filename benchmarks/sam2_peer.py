@@ -22,7 +22,7 @@ from transformers import Sam2VideoConfig, Sam2VideoInferenceSession, Sam2VideoMo
 import aot
 from aot.bench import matmul_gflops
 from aot.models.catalog import SAM, SAM_REPOSITORY, SAM_REVISION
-from aot.records import Image, Labels, Size
+from aot.types import Image, Labels, Size
 
 FULL_MEMORY = 16
 """Frames after which a step reads a reference, 6 recent maps and 15 recent pointers."""

@@ -12,7 +12,7 @@ from typing import Any
 
 from aot.bench import scene
 from aot.media.mask_files import encode_png
-from aot.records import Size
+from aot.types import Size
 from tests.media.clips import encoded, write_video
 from tests.parity.cases import save_seeded
 from tests.service.server import Server

@@ -7,7 +7,7 @@ import argparse
 
 import psutil
 
-from aot.records import Size
+from aot.types import Size
 from benchmarks.serving import Camera, Clip, workspace
 from tests.service.server import Server, wait_for
 from tests.service.work import metric

@@ -11,10 +11,10 @@ import torch
 
 import aot
 from aot.bench import seeded_model
-from aot.memory import bank_bytes
 from aot.models.base import Model
 from aot.models.catalog import CATALOG, SAM
-from aot.records import Size
+from aot.tracking.banks import bank_bytes
+from aot.types import Size
 
 MIB, GIB = 1 << 20, 1 << 30
 SIZES = {"360p": Size(360, 640), "480p": Size(480, 854), "1080p": Size(1080, 1920), "4K": Size(2160, 3840)}

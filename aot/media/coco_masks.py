@@ -11,7 +11,7 @@ from aot.errors import InputError
 from aot.media import rle
 from aot.media.mask_json import JsonReading, name_of, records, shown, whole_number
 from aot.media.polygons import Canvas
-from aot.records import MAX_OBJECT_ID, Labels
+from aot.types import MAX_OBJECT_ID, Labels
 
 
 @dataclass(frozen=True)

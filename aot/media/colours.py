@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from aot.records import Image
+from aot.types import Image
 
 Flags = NDArray[np.bool_]
 Colours = NDArray[np.int32]

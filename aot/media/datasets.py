@@ -10,7 +10,7 @@ import PIL.Image
 
 from aot.errors import InputError
 from aot.media.mask_files import read_ids
-from aot.records import Labels
+from aot.types import Labels
 
 _LEVELS = ("480p", "Full-Resolution")
 _USUAL_SPLITS = ("2017/val", "2017/test-dev", "480p/val")  # the last is DAVIS 2016's own download

@@ -16,7 +16,7 @@ from av.stream import Disposition
 from aot.errors import InputError
 from aot.media.containers import open_container
 from aot.media.pictures import check_size
-from aot.records import Image, Size
+from aot.types import Image, Size
 
 
 def declared_size(path: Path) -> Size:

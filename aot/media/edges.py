@@ -5,7 +5,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from aot.media.colours import RIPPLE, Colours, Flags, erode, spread, unlikeness
-from aot.records import Image
+from aot.types import Image
 
 _SPECK = 4
 """Pixels. A patch this small, and not in its region's own colour, is noise."""

@@ -12,7 +12,7 @@ from aot.media.file_job import segment
 from aot.media.mask_files import read_ids
 from aot.media.stills import safe_stem
 from aot.media.video import open_video
-from aot.records import Size
+from aot.types import Size
 
 
 @dataclass(frozen=True)

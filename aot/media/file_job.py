@@ -19,7 +19,7 @@ from aot.media.overlay import OverlayWriter
 from aot.media.passes import track
 from aot.media.result import FrameResult, RunInfo, StoredResult, open_result, write_result_json
 from aot.media.video import Frame, Video, open_video
-from aot.records import Size, StepResult
+from aot.types import Size, StepResult
 
 if TYPE_CHECKING:
     from aot.models.base import Model

@@ -14,7 +14,7 @@ from aot.media.pictures import MAX_PIXELS, SUFFIXES
 from aot.media.prompts import Prompt, frame_of, masks_by_frame
 from aot.media.stills import is_frame, is_stray
 from aot.media.video import Video
-from aot.records import MAX_OBJECTS
+from aot.types import MAX_OBJECTS
 
 MAX_MASK_BYTES = 512 << 20
 

@@ -13,7 +13,7 @@ from aot.errors import InputError
 from aot.media.mask_json import JsonReading, name_of, records, shown, whole_number
 from aot.media.pictures import open_picture
 from aot.media.polygons import Canvas
-from aot.records import MAX_OBJECT_ID, Labels
+from aot.types import MAX_OBJECT_ID, Labels
 
 _NOT_OBJECTS = ("_background_", "__ignore__")
 _WITHOUT_AREA = ("point", "points", "line", "linestrip")

@@ -8,7 +8,7 @@ import PIL.Image
 from numpy.typing import NDArray
 
 from aot.errors import InputError
-from aot.records import MAX_OBJECT_ID, Labels
+from aot.types import MAX_OBJECT_ID, Labels
 
 MAX_PALETTE_ID = 254
 """The last id that a palette file can hold, since DAVIS readers take 255 for "void"."""

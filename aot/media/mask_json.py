@@ -10,7 +10,7 @@ from aot.errors import InputError, LimitError
 from aot.media.legend import Legend
 from aot.media.pictures import check_size
 from aot.media.polygons import Canvas
-from aot.records import Size
+from aot.types import Size
 
 MAX_SHAPES = 1_000
 """On one frame."""

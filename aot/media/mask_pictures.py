@@ -12,7 +12,7 @@ from aot.media.colours import Flags, spread
 from aot.media.legend import Colour, Legend, hex_of
 from aot.media.pictures import to_rgb
 from aot.media.regions import Regions, find_paint, find_regions, is_shattered
-from aot.records import MAX_OBJECT_ID, Image, Labels
+from aot.types import MAX_OBJECT_ID, Image, Labels
 
 MaskKind = Literal["auto", "ids", "binary", "colours"]
 

@@ -20,7 +20,7 @@ from aot.media.legend import Legend
 from aot.media.mask_json import JsonReading, name_of, parse
 from aot.media.mask_pictures import MaskKind, PictureReading
 from aot.media.pictures import MAX_PIXELS, NotAPictureError, open_picture, shown_size, upright
-from aot.records import MAX_OBJECT_ID, MAX_OBJECTS, Labels, Size
+from aot.types import MAX_OBJECT_ID, MAX_OBJECTS, Labels, Size
 
 __all__ = ["Legend", "Mask", "MaskKind", "MaskReader", "read_mask"]
 

@@ -17,7 +17,7 @@ from aot.media.containers import open_container
 from aot.media.result import FrameResult, StoredResult
 from aot.media.sound import Sound
 from aot.media.video import Frame, Video
-from aot.records import Image, Size
+from aot.types import Image, Size
 
 _TICKS = 120_000  # a second; whole at 24, 25, 30 and 60 frames a second, and at their NTSC rates
 

@@ -11,7 +11,7 @@ from aot.media.mask_files import COLOURS
 from aot.media.movie import Encoding, open_movie, pictured_frames
 from aot.media.result import StoredResult
 from aot.media.video import Frame, Video
-from aot.records import Image, Labels, Size
+from aot.types import Image, Labels, Size
 
 # Without B-frames, decoding order is display order, so a variable frame rate keeps its exact length.
 _H264 = Encoding("mp4", "libx264", "yuv420p", {"preset": "superfast", "crf": "21", "bf": "0", "g": "60"})

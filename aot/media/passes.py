@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 
 from aot.media.prompts import Prompt
 from aot.media.video import Frame, Video
-from aot.records import Image, StepResult
+from aot.types import Image, StepResult
 
 if TYPE_CHECKING:
-    from aot.tracker import PreparedFrame, Tracker
+    from aot.tracking.tracker import PreparedFrame, Tracker
 
 
 def track(

@@ -12,7 +12,7 @@ from PIL.Image import Image as Picture
 from PIL.Image import Transpose
 
 from aot.errors import InputError, LimitError
-from aot.records import Image, Size
+from aot.types import Image, Size
 
 MAX_PIXELS = 8192 * 4320
 """8K, in either orientation."""

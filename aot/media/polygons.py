@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from aot.errors import InputError, LimitError
-from aot.records import Size
+from aot.types import Size
 
 MAX_POINTS = 200_000
 """In one file."""

@@ -12,7 +12,7 @@ from aot.media import rle
 from aot.media.masks import Mask, MaskReader
 from aot.media.stills import safe_stem
 from aot.media.video import Video
-from aot.records import Labels, Size
+from aot.types import Labels, Size
 
 
 @dataclass(frozen=True)

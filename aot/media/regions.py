@@ -22,7 +22,7 @@ from aot.media.colours import (
 )
 from aot.media.edges import share_out
 from aot.media.legend import Colour
-from aot.records import MAX_OBJECTS, Image
+from aot.types import MAX_OBJECTS, Image
 
 _SAME = 40
 """In a noisy picture, flat patches this close are one colour."""

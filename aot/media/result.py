@@ -15,7 +15,7 @@ from aot.media import rle
 from aot.media.json_stream import write_json
 from aot.media.mask_files import hex_colour_of, read_ids
 from aot.media.review import Review
-from aot.records import Labels, ObjectRecord, Size, StepResult
+from aot.types import Labels, ObjectRecord, Size, StepResult
 
 if TYPE_CHECKING:
     from aot.media.video import Video

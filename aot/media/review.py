@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import Literal
 
-from aot.records import ObjectRecord
+from aot.types import ObjectRecord
 
 MAX_FINDINGS = 20
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from aot.errors import InputError
-from aot.records import Labels, Size
+from aot.types import Labels, Size
 
 Runs = NDArray[np.int64]
 

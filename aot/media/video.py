@@ -10,7 +10,7 @@ from pathlib import Path
 
 from aot.errors import InputError
 from aot.media.pictures import MAX_PIXELS, decode_image
-from aot.records import Image, Size
+from aot.types import Image, Size
 
 __all__ = ["MAX_PIXELS", "Frame", "Video", "decode_image", "open_video"]
 

@@ -17,7 +17,7 @@ from aot.media.containers import ends_early
 from aot.media.decoder import Decoder, Turn, declared_size, open_decoder
 from aot.media.pictures import check_size, past_the_limit
 from aot.media.video import Frame, Video
-from aot.records import Image, Size
+from aot.types import Image, Size
 
 _LANDMARK_GAP = 12
 """Frames between landmarks at least, for codecs in which every frame is a key frame."""

@@ -12,7 +12,7 @@ from typing import ClassVar, Literal, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from aot.records import Size
+from aot.types import Size
 
 Tensors = tuple[Tensor, ...]
 Shape = tuple[int, ...]

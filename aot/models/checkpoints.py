@@ -11,11 +11,11 @@ import torch
 from torch import Tensor
 
 from aot.errors import ModelError
+from aot.models.aot_family.gated import DeAot
+from aot.models.aot_family.lstt import Aot
+from aot.models.aot_family.pyramid import PyramidAot
 from aot.models.base import Model
 from aot.models.catalog import CATALOG, Spec
-from aot.models.gated import DeAot
-from aot.models.lstt import Aot
-from aot.models.pyramid import PyramidAot
 from aot.models.sam2 import Sam2
 
 State = dict[str, Tensor]

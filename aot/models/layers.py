@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from aot.records import Size
+from aot.types import Size
 
 Activation = Literal["none", "relu", "relu6"]
 

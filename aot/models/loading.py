@@ -8,7 +8,7 @@ from pathlib import Path
 import torch
 
 from aot.errors import InputError, ModelError
-from aot.models import checkpoints, store
+from aot.models import checkpoints, weights
 from aot.models.base import PRECISIONS, Model
 from aot.models.catalog import SAM, spec_of
 
@@ -39,16 +39,16 @@ def load(
         path = Path(checkpoint).expanduser()
         spec = checkpoints.identify(path) if name == "auto" else spec_of(name)
     else:
-        spec = spec_of(store.resolve(name, where.type))
+        spec = spec_of(weights.resolve(name, where.type))
         if name == "auto" and spec.name == SAM:
             log.warning(
                 "Using %s. `aot models pull deaott` gets a faster model, "
                 "which tracks ten objects for the price of one.",
                 SAM,
             )
-        if not download and not store.is_installed(spec.name):
+        if not download and not weights.is_installed(spec.name):
             raise ModelError(f"{spec.name} is not installed. Run `aot models pull {spec.name}`.")
-        path = store.pull(spec.name)
+        path = weights.pull(spec.name)
     model = checkpoints.load_checkpoint(spec, path)
     model.place(where, dtype)
     return model

@@ -6,7 +6,7 @@ import structlog
 
 from aot.errors import CapacityError
 from aot.models.catalog import SAM
-from aot.records import Image
+from aot.types import Image
 from aot_app.errors import ConflictError, WorkerLostError, explain
 from aot_app.workers.messages import Clicks
 from aot_app.workers.pool import Pool

@@ -9,7 +9,7 @@ from aot.errors import LimitError
 from aot.media import rle
 from aot.media.masks import Legend, MaskReader
 from aot.media.prompts import Prompt
-from aot.records import Size
+from aot.types import Size
 from aot_app.records import MaskKind
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import structlog
 
 from aot.errors import ModelError
-from aot.models import store
+from aot.models import weights
 from aot.models.catalog import CATALOG, SAM
 from aot_app import lanes
 from aot_app.settings import Settings
@@ -29,14 +29,14 @@ class Models:
                 self._default = await lanes.disk(_identify, self._checkpoint)
             name = await self.resolve(None)
             if not self._checkpoint:
-                await lanes.disk(store.pull, name)
+                await lanes.disk(weights.pull, name)
             if (self._default, name) == ("auto", SAM):
                 log.info(f"Using {SAM}. `aot models pull deaott` gets a faster model.")
             return name
 
     async def resolve(self, name: str | None) -> str:
         return await lanes.disk(
-            store.resolve, self._default if name in (None, "auto") else name, self._device_type
+            weights.resolve, self._default if name in (None, "auto") else name, self._device_type
         )
 
     async def weights(self, name: str) -> Path:
@@ -48,14 +48,14 @@ class Models:
         return await lanes.disk(lambda: set(filter(self._path, CATALOG)))
 
     async def fetch(self, name: str) -> None:
-        await lanes.disk(lambda: self._path(name) or store.pull(name))
+        await lanes.disk(lambda: self._path(name) or weights.pull(name))
 
     def _path(self, name: str) -> Path | None:
         if self._checkpoint and name == self._default:
             if not self._checkpoint.is_file():
                 raise ModelError(f"There is no checkpoint file at {self._checkpoint}.")
             return self._checkpoint
-        return store.installed_path(name)
+        return weights.installed_path(name)
 
 
 def _identify(checkpoint: Path) -> str:

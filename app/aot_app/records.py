@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from aot.records import Size
+from aot.types import Size
 
 Status = Literal["draft", "queued", "running", "done", "failed", "cancelled"]
 Policy = Literal["every", "latest"]

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from aot.errors import InputError
-from aot.records import MAX_OBJECTS
+from aot.types import MAX_OBJECTS
 
 MIB, GIB = 1 << 20, 1 << 30
 DAY = 24 * 3600.0

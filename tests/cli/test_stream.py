@@ -15,7 +15,7 @@ from typer.testing import CliRunner
 from aot import AotError, InputError
 from aot.media import rle, segment
 from aot.media.mask_files import encode_png
-from aot.records import Size
+from aot.types import Size
 from aot_app.cli import app
 from aot_app.cli.cameras import newest, open_camera
 from tests.cli.rtsp_camera import RtspCamera

@@ -9,7 +9,7 @@ from PIL import Image
 from aot.media.mask_files import encode_png
 from aot.media.result import FrameResult, RunInfo, StoredResult, write_result_json
 from aot.media.video import open_video
-from aot.records import ObjectRecord, Size, StepResult
+from aot.types import ObjectRecord, Size, StepResult
 
 SIZE = Size(37, 51)
 FRAMES = range(2, 7)

@@ -9,7 +9,7 @@ from aot.errors import InputError
 from aot.media.mask_files import colour_of, encode_png
 from aot.media.result import FrameResult, open_result
 from aot.media.review import MAX_FINDINGS, Finding, Review
-from aot.records import ObjectRecord
+from aot.types import ObjectRecord
 from tests.exports.scenes import NAME, frame_at, labels_at, record_of, stored, write_output
 
 

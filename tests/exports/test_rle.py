@@ -7,7 +7,7 @@ from pycocotools import mask as coco
 
 from aot.errors import InputError
 from aot.media import rle
-from aot.records import Size
+from aot.types import Size
 
 IDS = (1, 2, 255, 65535)
 

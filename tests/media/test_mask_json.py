@@ -11,7 +11,7 @@ from pycocotools import mask as coco_mask
 
 from aot import InputError, LimitError
 from aot.media.masks import MaskReader
-from aot.records import Size
+from aot.types import Size
 from tests.media.clips import encoded, iou
 
 SIZE = Size(48, 64)

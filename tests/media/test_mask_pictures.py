@@ -9,7 +9,7 @@ from aot import InputError, LimitError
 from aot.media import read_mask
 from aot.media.mask_files import COLOURS, encode_png
 from aot.media.masks import Legend, MaskReader
-from aot.records import Size
+from aot.types import Size
 from tests.media.clips import BLUE, GREEN, RED, YELLOW, encoded, exif_orientation, iou
 from tests.media.test_stills import declaring
 

@@ -8,7 +8,7 @@ import aot
 from aot.media import open_video
 from aot.media.passes import track
 from aot.media.prompts import Prompt
-from aot.records import Size
+from aot.types import Size
 from tests.media.clips import moving_discs, write_frames, write_video
 
 IMAGES, TRUTHS = moving_discs(10, 48, 64)

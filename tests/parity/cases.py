@@ -4,10 +4,10 @@ import numpy as np
 import torch
 
 import aot
-from aot.eviction import Held
-from aot.memory import Banks
 from aot.models.layers import channels_last
-from aot.records import Size
+from aot.tracking.banks import Banks
+from aot.tracking.eviction import Held
+from aot.types import Size
 from tests.parity import recipe
 
 

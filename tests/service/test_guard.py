@@ -10,7 +10,7 @@ import pytest
 from websockets.exceptions import InvalidStatus
 
 import aot
-from aot.records import Size
+from aot.types import Size
 from tests.media.clips import encoded
 from tests.service.server import PATIENCE, Server, wait_for
 from tests.service.work import (

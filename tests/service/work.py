@@ -12,7 +12,7 @@ from websockets.exceptions import ConnectionClosed
 
 import aot
 from aot.media import rle
-from aot.records import Size
+from aot.types import Size
 from tests.media.clips import encoded, moving_discs
 from tests.service.server import PATIENCE, wait_for
 

@@ -10,7 +10,7 @@ import PIL.Image
 from playwright.sync_api import expect
 
 from aot.media import rle
-from aot.records import Size
+from aot.types import Size
 from tests.service.server import wait_for
 
 HEIGHT, WIDTH = 192, 256

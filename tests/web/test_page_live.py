@@ -5,7 +5,7 @@ import numpy as np
 from playwright.sync_api import expect
 
 from aot.media import rle
-from aot.records import Size
+from aot.types import Size
 from tests.media.clips import iou, moving_discs
 from tests.web.driver import HEIGHT, WIDTH, centre_of
 

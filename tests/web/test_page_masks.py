@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from aot.media import rle
-from aot.records import Size
+from aot.types import Size
 
 SIZE = Size(37, 53)
 

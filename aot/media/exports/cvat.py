@@ -13,7 +13,7 @@ from aot.media.exports.naming import class_names, image_name
 from aot.media.mask_files import hex_colour_of
 from aot.media.movie import pictured_frames
 from aot.media.result import FrameResult, StoredResult
-from aot.records import Size
+from aot.types import Size
 
 _NOT_IN_XML = re.compile("[\x00-\x1f\ud800-\udfff\ufffe\uffff]")
 

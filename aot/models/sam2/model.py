@@ -14,7 +14,7 @@ from aot.models.sam2.memory_encoder import MemoryEncoder
 from aot.models.sam2.parts import MEMORY_WIDTH, STRIDE, WIDTH, Foldable, Perceptron
 from aot.models.sam2.positions import grid_code
 from aot.models.sam2.prompts import PromptEncoder
-from aot.records import Size
+from aot.types import Size
 
 _SIDE_STEP = 32
 """The encoder's deepest stride."""

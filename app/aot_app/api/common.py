@@ -7,7 +7,7 @@ from fastapi import Depends, Path, Query
 from pydantic import BaseModel, Field
 from starlette.requests import HTTPConnection
 
-from aot.records import MAX_OBJECT_ID
+from aot.types import MAX_OBJECT_ID
 from aot_app.api.schemas import LAST_FRAME
 from aot_app.records import Job, Owned
 from aot_app.service import Service

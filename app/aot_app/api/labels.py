@@ -4,7 +4,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Request
 
-from aot.records import MAX_OBJECT_ID
+from aot.types import MAX_OBJECT_ID
 from aot_app import lanes
 from aot_app.api import schemas
 from aot_app.api.common import RAW_BODY, FrameInPath, ObjectInPath, OwnJob, TheService

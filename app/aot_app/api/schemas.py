@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, model_validator
 from aot.media.mask_files import hex_colour_of
 from aot.media.prompts import Prompt
 from aot.media.review import Finding
-from aot.records import MAX_OBJECT_ID
+from aot.types import MAX_OBJECT_ID
 from aot_app import records
 from aot_app.jobs.results import run_info
 from aot_app.records import MaskKind, Policy, Status

@@ -7,7 +7,7 @@ import typer
 
 from aot.errors import InputError
 from aot.models.catalog import SAM, spec_of
-from aot.records import MAX_OBJECTS, Size
+from aot.types import MAX_OBJECTS, Size
 from aot_app.cli.common import DeviceOption, PrecisionOption, console
 
 _DEFAULT_MODELS = ["aott", "deaott", "r50-deaotl", "r50-paot"]

@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 
 from aot.errors import InputError
-from aot.records import Image
+from aot.types import Image
 
 Frames = Generator[Image, None, None]
 

@@ -12,7 +12,7 @@ import typer
 import aot
 from aot import InputError
 from aot.models.catalog import SAM
-from aot.records import MAX_OBJECT_ID
+from aot.types import MAX_OBJECT_ID
 from aot_app.cli.common import (
     CheckpointOption,
     DeviceOption,

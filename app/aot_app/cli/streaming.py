@@ -21,7 +21,7 @@ from aot.media.job_inputs import JobInputs
 from aot.media.mask_files import MAX_PALETTE_ID, encode_png
 from aot.media.stills import Stills
 from aot.media.video import Video, open_video
-from aot.records import Image
+from aot.types import Image
 from aot_app.cli.cameras import Frames, newest, open_camera
 from aot_app.cli.common import console
 from aot_app.client import Client, Mark, Mask, Result, Select, ServiceError, Stream

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from aot.media import rle
-from aot.records import Size
+from aot.types import Size
 from aot_app.client.connection import Connection, File, Retries, ServiceError, given, route
 from aot_app.client.marks import Box, Picture, Point, clicks, mask_bytes
 from aot_app.client.records import FrameLabels, Job, MaskKind, Result, Tracking

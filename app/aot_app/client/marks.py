@@ -13,7 +13,7 @@ import PIL.Image
 
 from aot.errors import InputError
 from aot.media.mask_files import encode_png
-from aot.records import MAX_OBJECT_ID
+from aot.types import MAX_OBJECT_ID
 from aot_app.client.connection import File
 from aot_app.client.records import MaskKind
 

@@ -8,7 +8,7 @@ from typing import Any, Literal, Self, TypedDict
 from pydantic import BaseModel, ConfigDict
 
 from aot.media import rle
-from aot.records import Labels, ObjectRecord, Size
+from aot.types import Labels, ObjectRecord, Size
 
 Policy = Literal["every", "latest"]
 MaskKind = Literal["auto", "ids", "binary", "colours"]

@@ -18,7 +18,7 @@ from typing import Any, ClassVar, Self, TypeVar
 from websockets.exceptions import ConnectionClosed
 from websockets.sync.client import ClientConnection
 
-from aot.records import Size
+from aot.types import Size
 from aot_app.client.connection import Connection, Retries, ServiceError, require_within, route
 from aot_app.client.marks import Mark, Picture, Remove, frame_bytes, message_for
 from aot_app.client.records import Result, Session

@@ -69,9 +69,9 @@ class Sessions:
 
     async def restore(self, session: Session, upload: Path) -> None:
         def describe() -> Recipe:
-            from aot.snapshot import (
-                describe,
-            )  # imports torch, which the front end of a cluster is otherwise without
+            from aot.tracking.snapshot import (
+                describe,  # imports torch, which the front end of a cluster is otherwise without
+            )
 
             info = describe(upload)
             if info.options["max_memory_frames"] is None:

@@ -15,7 +15,7 @@ import structlog
 from aot.errors import AotError, InputError, LimitError
 from aot.media.masks import Legend
 from aot.models.catalog import SAM
-from aot.records import MAX_OBJECTS
+from aot.types import MAX_OBJECTS
 from aot_app import lanes, metrics
 from aot_app.errors import NotFoundError, WorkerLostError, explain
 from aot_app.folder import erase, keep_only, write_durably

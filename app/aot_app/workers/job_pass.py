@@ -11,13 +11,13 @@ from aot.media.passes import track
 from aot.media.prompts import Prompt
 from aot.media.result import FrameResult
 from aot.media.video import Frame, Video
-from aot.records import StepResult
+from aot.types import StepResult
 from aot_app.lanes import Lane
 from aot_app.workers.device import Device
 from aot_app.workers.messages import Batch, Made, Span
 
 if TYPE_CHECKING:
-    from aot.tracker import Tracker
+    from aot.tracking.tracker import Tracker
 
 _AHEAD = 16
 _PATIENCE_SECONDS = 0.25

@@ -20,7 +20,7 @@ from aot.media.prompts import Prompt
 from aot.media.result import FrameResult
 from aot.media.video import decode_image, open_video
 from aot.models.catalog import SAM
-from aot.records import Image, Size
+from aot.types import Image, Size
 from aot_app.lanes import Lane
 from aot_app.masks import MaskFiles, check_object_count, with_absence, with_shapes
 from aot_app.records import Recipe, TrackerState

@@ -3,7 +3,7 @@
 import os
 import signal
 
-from aot.tracker import Tracker
+from aot.tracking.tracker import Tracker
 
 step = Tracker.step
 

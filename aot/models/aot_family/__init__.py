@@ -1,0 +1,1 @@
+"""The networks of AOT, DeAOT and Pyramid AOT."""

@@ -1,0 +1,1 @@
+"""One video's state, and the step that every front door calls."""

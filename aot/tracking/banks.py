@@ -1,0 +1,105 @@
+"""The memory banks of one video: allocated up front, bounded, and on the model's device."""
+
+import math
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from aot.models.base import Entry, Layout, Memory, Shape
+from aot.tracking.eviction import Held, choose_victim
+
+
+@dataclass
+class Ledger:
+    """Which frames one group's banks hold."""
+
+    long: list[Held] = field(default_factory=list)
+    """In the order of their places."""
+    short: list[int] = field(default_factory=list)
+    """The latest frames. A ring of n places has frame f at f % n."""
+
+
+def bank_shapes(layout: Layout, groups: int, capacity: int) -> list[Shape]:
+    """The long-term banks, then the short-term rings."""
+    rings = zip(layout.short_frames, layout.short, strict=True)
+    return [(groups, capacity, *shape) for shape in layout.long] + [(groups, n, *shape) for n, shape in rings]
+
+
+def bank_bytes(layout: Layout, groups: int, capacity: int, dtype: torch.dtype) -> int:
+    return sum(map(math.prod, bank_shapes(layout, groups, capacity))) * dtype.itemsize
+
+
+def upload(array: np.ndarray, device: torch.device) -> Tensor:
+    """To the device without waiting for it; on a CPU, without a copy."""
+    tensor = torch.from_numpy(np.require(array, requirements=["C", "W"]))
+    return tensor if device.type == "cpu" else tensor.pin_memory().to(device, non_blocking=True)
+
+
+class Banks:
+    """Every group's entries. The tensors never move, so a CUDA graph can read them in place."""
+
+    def __init__(
+        self, layout: Layout, groups: int, capacity: int, dtype: torch.dtype, device: torch.device
+    ) -> None:
+        self.layout, self.capacity, self.device = layout, capacity, device
+        self.tensors = [
+            torch.zeros(shape, dtype=dtype, device=device) for shape in bank_shapes(layout, groups, capacity)
+        ]
+        self.long, self.short = self.tensors[: len(layout.long)], self.tensors[len(layout.long) :]
+        self.ledgers = [Ledger() for _ in range(groups)]
+
+    @property
+    def longest(self) -> int:
+        return max(len(ledger.long) for ledger in self.ledgers)
+
+    def inherit(self, old: "Banks", groups: Sequence[int]) -> None:
+        """Copy those groups of other banks into the first groups of these."""
+        for group, source in enumerate(groups):
+            self.ledgers[group] = old.ledgers[source]
+            for tensor, old_tensor in zip(self.tensors, old.tensors, strict=True):
+                tensor[group, : old_tensor.shape[1]] = old_tensor[source]
+
+    def contents(self, frame: int) -> Tensor:
+        """The lengths and ages as `frame` sees them, in one int32 tensor on the device, for `view`."""
+        groups = len(self.ledgers)
+        ages = [np.zeros((groups, places), np.int32) for places in (self.capacity, *self.layout.short_frames)]
+        for group, ledger in enumerate(self.ledgers):
+            ages[0][group, : len(ledger.long)] = [frame - entry.frame for entry in ledger.long]
+            for ring, places in zip(ages[1:], self.layout.short_frames, strict=True):
+                for past in ledger.short:
+                    if frame - past <= places:
+                        ring[group, past % places] = frame - past
+        lengths = np.array([len(ledger.long) for ledger in self.ledgers], np.int32)
+        return upload(np.concatenate([lengths, *(table.ravel() for table in ages)]), self.device)
+
+    def view(self, contents: Tensor, places: int) -> Memory:
+        """The memory that a network reads, with the first `places` of the long-term banks."""
+        groups = len(self.ledgers)
+        lengths, *flat = contents.split([groups * n for n in (1, self.capacity, *self.layout.short_frames)])
+        long_ages, *short_ages = (table.view(groups, -1) for table in flat)
+        long = tuple(bank[:, :places] for bank in self.long)
+        return Memory(long, lengths, long_ages[:, :places], tuple(self.short), tuple(short_ages))
+
+    def store_short(self, groups: Sequence[int], entry: Entry, frame: int) -> None:
+        """Row i of the entry goes to `groups[i]`."""
+        if not entry.short:
+            return
+        for ring, tensor in zip(self.short, entry.short, strict=True):
+            if len(groups) == len(self.ledgers):
+                ring[:, frame % ring.shape[1]] = tensor
+            else:
+                for row, group in enumerate(groups):
+                    ring[group, frame % ring.shape[1]] = tensor[row]
+        for group in groups:
+            ledger = self.ledgers[group]
+            ledger.short = [*ledger.short, frame][-max(self.layout.short_frames) :]
+
+    def store_long(self, group: int, entry: Entry, row: int, new: Held, tracked: Collection[int]) -> None:
+        held = self.ledgers[group].long
+        place = len(held) if len(held) < self.capacity else choose_victim(held, new, tracked)
+        for bank, tensor in zip(self.long, entry.long, strict=True):
+            bank[group, place] = tensor[row]
+        held[place : place + 1] = [new]

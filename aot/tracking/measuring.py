@@ -1,0 +1,30 @@
+"""The area and box of every object in a mask, in one pass over its runs."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from aot.types import Labels, ObjectRecord
+
+
+def describe(labels: Labels, scores: Mapping[int, tuple[float, float]]) -> tuple[ObjectRecord, ...]:
+    """A record for each id of `scores`, which gives its score if hidden and if visible."""
+    width = labels.shape[1]
+    begins = np.ones(labels.shape, bool)
+    np.not_equal(labels[:, 1:], labels[:, :-1], out=begins[:, 1:])
+    starts = np.flatnonzero(begins)
+    lengths, values = np.diff(starts, append=labels.size), labels.ravel()[starts]
+    order = np.argsort(values, kind="stable")  # by id, and within an id from the top
+    (rows, columns), lengths, values = np.divmod(starts[order], width), lengths[order], values[order]
+
+    records = []
+    for object_id, (if_hidden, if_visible) in sorted(scores.items()):
+        runs = slice(*(values.searchsorted(np.uint16(object_id), side) for side in ("left", "right")))
+        if area := int(lengths[runs].sum()):
+            left, right = int(columns[runs].min()), int((columns[runs] + lengths[runs]).max())
+            top, bottom = int(rows[runs][0]), int(rows[runs][-1]) + 1
+            box = left, top, right - left, bottom - top
+            records.append(ObjectRecord(object_id, True, area, box, round(if_visible, 4)))
+        else:
+            records.append(ObjectRecord(object_id, False, 0, None, round(if_hidden, 4)))
+    return tuple(records)

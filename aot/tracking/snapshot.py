@@ -1,0 +1,134 @@
+"""A tracker's state as a safetensors file: the banks as tensors, and the rest as JSON in its header.
+
+Snapshots come from users, so all that is read is checked.
+"""
+
+import json
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import safetensors.torch
+from safetensors import SafetensorError
+from torch import Tensor
+
+from aot.errors import InputError
+from aot.files import atomic_path
+from aot.tracking import checks
+from aot.tracking.banks import Ledger
+from aot.tracking.eviction import Held
+from aot.tracking.objects import REMOVED
+from aot.types import MAX_OBJECT_ID, MAX_OBJECTS, Size
+
+VERSION = 1
+_KEY = "aot-runtime"
+_MAX_HEADER_BYTES = 1 << 24
+
+File = str | PathLike[str] | BinaryIO
+
+
+@dataclass(frozen=True)
+class SnapshotInfo:
+    model: str
+    weights_hash: str
+    precision: str
+    options: dict[str, Any]
+    frame_count: int
+    source_size: Size | None
+    groups: tuple[tuple[int, ...], ...]
+    ledgers: tuple[Ledger, ...]
+
+    @property
+    def object_ids(self) -> tuple[int, ...]:
+        return tuple(sorted(held for group in self.groups for held in group if held > 0))
+
+
+def write(file: File, info: SnapshotInfo, banks: list[Tensor]) -> None:
+    tensors = {f"bank.{index}": bank.contiguous().cpu() for index, bank in enumerate(banks)}
+    metadata = {_KEY: json.dumps({"version": VERSION, **vars(info)}, default=vars)}
+    data = safetensors.torch.save(tensors, metadata)
+    if isinstance(file, str | PathLike):
+        with atomic_path(Path(file)) as partial:
+            partial.write_bytes(data)
+    else:
+        file.write(data)
+
+
+def describe(file: File) -> SnapshotInfo:
+    """What a snapshot holds, from its header alone. An open file is left where it was."""
+    with _opened(file) as stream:
+        start = stream.tell()
+        header = stream.read(min(int.from_bytes(stream.read(8), "little"), _MAX_HEADER_BYTES))
+        stream.seek(start)
+    try:
+        state = json.loads(json.loads(header)["__metadata__"][_KEY])
+        version = state["version"]
+    except (ValueError, KeyError, TypeError, RecursionError) as error:
+        raise InputError("This file is not a tracker's snapshot.") from error
+    if version != VERSION:
+        raise InputError(
+            f"This snapshot has version {version!r}, and this release reads {VERSION}. Upgrade it."
+        )
+    try:
+        return _parse(state)
+    except (InputError, ValueError, KeyError, TypeError) as error:
+        raise damaged(str(error)) from error
+
+
+def read_banks(file: File) -> list[Tensor]:
+    try:
+        with _opened(file) as stream:
+            tensors = safetensors.torch.load(stream.read())
+        banks = [tensors[f"bank.{index}"] for index in range(len(tensors))]
+    except (SafetensorError, KeyError, ValueError, RuntimeError) as error:
+        raise damaged(str(error)) from error
+    return banks
+
+
+def damaged(cause: str) -> InputError:
+    return InputError(f"This snapshot is damaged: {cause}")
+
+
+def _opened(file: File) -> AbstractContextManager[BinaryIO]:
+    return Path(file).open("rb") if isinstance(file, str | PathLike) else nullcontext(file)
+
+
+def _parse(state: dict[str, Any]) -> SnapshotInfo:
+    number = checks.whole_number
+    frame_count, size = number("frame_count", state["frame_count"], 0, 2**31 - 2**24), state["source_size"]
+
+    def frame(value: Any) -> int:
+        return number("a frame", value, 0, frame_count - 1)
+
+    def ids(values: Any) -> tuple[int, ...]:
+        return tuple(number("an id", value, REMOVED, MAX_OBJECT_ID) for value in values)
+
+    info = SnapshotInfo(
+        str(state["model"]),
+        str(state["weights_hash"]),
+        str(state["precision"]),
+        checks.tracker_options(**state["options"]),
+        frame_count,
+        None if size is None else Size(*(number("a side", side, 1) for side in size)),
+        tuple(map(ids, state["groups"])),
+        tuple(
+            Ledger(
+                [
+                    Held(frame(held["frame"]), bool(held["reference"]), ids(held["objects"]))
+                    for held in ledger["long"]
+                ],
+                [frame(past) for past in ledger["short"]],
+            )
+            for ledger in state["ledgers"]
+        ),
+    )
+    if len(set(info.object_ids)) < len(info.object_ids) or sum(map(len, info.groups)) > MAX_OBJECTS:
+        raise ValueError("its objects are too many, or one has two slots.")
+    for group, ledger in zip(info.groups, info.ledgers, strict=True):
+        frames = [held.frame for held in ledger.long]
+        room = info.options["max_memory_frames"] or len(frames)
+        if size is None or max(group) <= 0 or not 0 < len(frames) == len(set(frames)) <= room:
+            raise ValueError("a group's memory does not add up.")
+    return info

@@ -1,0 +1,127 @@
+"""Our SAM 2.1, in the tracker, against `transformers`."""
+
+import numpy as np
+import pytest
+import torch
+
+import aot
+from aot.models.base import PRECISIONS
+from aot.models.catalog import CATALOG, SAM
+from aot.models.checkpoints import load_checkpoint
+from aot.models.sam2 import memory_attention
+from aot.models.weights import pull
+from aot.types import Size
+from benchmarks.sam2_peer import Peer, scene
+
+SIDE, SOURCE = 192, Size(180, 320)
+
+
+class ExactPeer(Peer):
+    """One object, without the peer's rounding of its memory to bf16, which would hide our errors."""
+
+    def logits(self, index, frame):
+        made = []
+        with self.model.memory_encoder.register_forward_hook(lambda _, __, output: made.append(output[0])):
+            logits = super().logits(index, frame)
+        for entries in self.session.output_dict_per_obj[0].values():
+            if index in entries:
+                entries[index]["maskmem_features"] = made[0].flatten(2).permute(2, 0, 1)
+        return logits
+
+
+@pytest.fixture
+def readings(sam, monkeypatch):
+    """Everything that the model reads out while a tracker drives it."""
+    seen, read = [], sam.read
+    monkeypatch.setattr(sam, "read", lambda *arguments: seen.append(read(*arguments)) or seen[-1])
+    return seen
+
+
+def overlap(ours, theirs):
+    return (ours & theirs).sum() / (ours | theirs).sum()
+
+
+def test_logits_match_through_a_late_object_a_correction_and_an_absence(sam, peer_model, readings):
+    # A session an object: in a shared one, a mask for one object also makes the others' entries binary.
+    peers = {1: ExactPeer(peer_model), 2: ExactPeer(peer_model)}
+    peers[2].session.cache = peers[1].session.cache
+    told = {0: 1, 2: 2, 5: 1, 9: 2}
+    gone = range(8, 11)
+    tracker = aot.Tracker(sam, max_size=SIDE, bank_dtype="fp32")
+    predicted_absent = []
+    for index in range(21):
+        frame, labels = scene(index, SOURCE, hidden=(2,) if index in gone else ())
+        if index in told:
+            shape = labels == told[index]
+            peers[told[index]].give_mask(index, told[index], shape)
+            given = {"labels": labels * shape} if shape.any() else {"absent": [told[index]]}
+        result = tracker.step(frame, **given if index in told else {})
+        for group, record in enumerate(result.objects):
+            expected = peers[record.id].logits(index, frame)[0, 0]
+            if told.get(index) != record.id:
+                torch.testing.assert_close(readings[-1].logits[group, 1], expected, atol=5e-4, rtol=0)
+                assert readings[-1].quality[group] > 0.5
+                if not record.visible:
+                    predicted_absent.append((index, record.id))
+    assert predicted_absent == [(8, 2), (10, 2)]
+
+
+def test_masks_match_with_fp16_banks_on_a_clip_longer_than_memory(sam, peer_model):
+    tracker, peer = aot.Tracker(sam, max_size=SIDE), Peer(peer_model)
+    frame, labels = scene(0, SOURCE)
+    tracker.step(frame, labels)
+    for object_id in (1, 2):
+        peer.give_mask(0, object_id, labels == object_id)
+    peer.step(0, frame)
+    for index in range(1, 19):
+        frame, truth = scene(index, SOURCE)
+        ours, theirs = tracker.step(frame).labels, peer.step(index, frame)
+        for object_id in (1, 2):
+            assert overlap(ours == object_id, theirs == object_id) > 0.998
+            assert overlap(ours == object_id, truth == object_id) > 0.9
+
+
+@pytest.mark.parametrize(
+    ("device", "precision"),
+    [
+        ("cpu", "fp16"),
+        ("cpu", "bf16"),
+        *(pytest.param("cuda", p, marks=pytest.mark.gpu) for p in ("fp16", "bf16")),
+    ],
+)
+def test_half_precision_gives_nearly_the_same_masks(sam, device, precision, monkeypatch):
+    if precision == "fp16":  # the way that a GPU takes
+        monkeypatch.setattr(memory_attention, "AxialRecall", memory_attention.Recall)
+    half = load_checkpoint(CATALOG[SAM], pull(SAM))
+    half.place(torch.device(device), PRECISIONS[precision])
+    results = []
+    for model in (sam, half):
+        tracker = aot.Tracker(model, max_size=128)
+        tracker.step(*scene(0, SOURCE))
+        results.append([tracker.step(scene(index, SOURCE)[0]).labels for index in (1, 2)])
+    full, halved = np.array(results)
+    for object_id in (1, 2):
+        assert overlap(full == object_id, halved == object_id) > 0.99
+
+
+@pytest.mark.parametrize(("max_size", "side"), [(32, 128), (191, 160), (352, 352)])
+def test_any_max_size_works(sam, max_size, side):
+    assert sam.working_size(SOURCE, max_size) == (side, side)
+    tracker = aot.Tracker(sam, max_size=max_size)
+    frame, labels = scene(0, SOURCE)
+    tracker.step(frame, labels == 1)
+    frame, truth = scene(1, SOURCE)
+    assert overlap(tracker.step(frame).labels == 1, truth == 1) > 0.85
+
+
+def test_objects_too_small_for_the_working_size_keep_a_pixel_each(sam):
+    mask = torch.zeros(1024, 1024, dtype=torch.uint8)
+    mask[:512] = 3
+    mask[99, 99], mask[99, 100], mask[803, 403] = 1, 2, 250
+    resized = sam.resize_mask(mask, Size(128, 128))
+    assert [(resized == number).nonzero().tolist() for number in (1, 2, 250)] == [
+        [[12, 12]],
+        [[11, 12]],
+        [[100, 50]],
+    ]
+    assert (resized == 3).sum() == 64 * 128 - 2
