@@ -37,7 +37,7 @@ lint: .venv/.dev
 	touch $@ .venv/.product
 
 # Datumaro, which reads our exports back, needs another OpenCV than the product's.
-.venv-datumaro/.ready: tests/exports/datumaro-requirements.txt
+.venv-datumaro/.ready: tests/media/results/datumaro-requirements.txt
 	$(PYTHON) -m venv .venv-datumaro
 	.venv-datumaro/bin/pip $(PIP_INSTALL) -r $<
 	touch $@

@@ -13,7 +13,7 @@ import numpy as np
 import torch
 
 import aot
-from aot.media.video import decode_image
+from aot.media.video.pictures import decode_image
 from benchmarks.serving import SD, Camera, Clip, workspace
 from tests.service.server import Server
 

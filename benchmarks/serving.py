@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from aot.bench import scene
-from aot.media.mask_files import encode_png
+from aot.media.masks.png import encode_png
 from aot.types import Size
 from tests.media.clips import encoded, write_video
 from tests.parity.cases import save_seeded

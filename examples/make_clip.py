@@ -14,7 +14,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from aot.media.mask_files import encode_png
+from aot.media.masks.png import encode_png
 
 WIDTH, HEIGHT, FRAMES, FPS = 640, 360, 48, 24
 PAN = 90  # pixels that the camera travels

@@ -4,21 +4,21 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from aot.media.exports import export
-    from aot.media.file_job import segment
-    from aot.media.masks import read_mask
-    from aot.media.result import open_result
-    from aot.media.video import open_video
+    from aot.media.masks.reader import read_mask
+    from aot.media.results.exports import export
+    from aot.media.results.stored import open_result
+    from aot.media.runs.file_job import segment
+    from aot.media.video.opening import open_video
 
 __all__ = ["export", "open_result", "open_video", "read_mask", "segment"]
 
 # Loaded on first use, so that a client that only decodes RLE does not pay for PyAV and OpenCV.
 _MODULES = {
-    "export": "exports",
-    "open_result": "result",
-    "open_video": "video",
-    "read_mask": "masks",
-    "segment": "file_job",
+    "export": "results.exports",
+    "open_result": "results.stored",
+    "open_video": "video.opening",
+    "read_mask": "masks.reader",
+    "segment": "runs.file_job",
 }
 
 

@@ -6,9 +6,10 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from aot.errors import LimitError
-from aot.media import rle
-from aot.media.masks import Legend, MaskReader
-from aot.media.prompts import Prompt
+from aot.media.masks import rle
+from aot.media.masks.legend import Legend
+from aot.media.masks.reader import MaskReader
+from aot.media.runs.marks import Prompt
 from aot.types import Size
 from aot_app.records import MaskKind
 

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from aot.errors import InputError
-from aot.media.prompts import Prompt
-from aot.media.result import FrameResult
+from aot.media.results.stored import FrameResult
+from aot.media.runs.marks import Prompt
 from aot_app.errors import NotFoundError
 from aot_app.lanes import Lane
 from aot_app.records import Job, SessionRecord

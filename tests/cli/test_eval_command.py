@@ -10,10 +10,10 @@ from vos_benchmark.benchmark import VideoEvaluator
 
 import aot
 from aot.errors import AotError, InputError
-from aot.media.datasets import find_sequences, read_truth
-from aot.media.mask_files import encode_png
+from aot.media.evaluation.datasets import find_sequences, read_truth
+from aot.media.masks.png import encode_png
 from aot_app.cli import app
-from tests.exports.scenes import SIZE, labels_at
+from tests.media.results.scenes import SIZE, labels_at
 
 TRUTH = [labels_at(index) for index in (1, 2, 3, 5, 6, 7)]
 """Object 7 arrives on the fourth frame."""

@@ -7,9 +7,9 @@ import pytest
 from typer.testing import CliRunner
 
 from aot.errors import InputError
-from aot.media.exports import FORMATS
+from aot.media.results.exports import FORMATS
 from aot_app.cli import app
-from tests.exports.scenes import stored, write_clip, write_output
+from tests.media.results.scenes import stored, write_clip, write_output
 
 
 @pytest.fixture

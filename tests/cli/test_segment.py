@@ -8,7 +8,7 @@ import time
 import numpy as np
 import pytest
 
-from aot.media.mask_files import encode_png, read_ids
+from aot.media.masks.png import encode_png, read_ids
 from aot_app.cli import main
 from tests.media.clips import encoded, iou, moving_discs, write_video
 

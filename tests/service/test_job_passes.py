@@ -3,7 +3,7 @@ from itertools import pairwise
 
 import pytest
 
-from aot.media.prompts import Prompt
+from aot.media.runs.marks import Prompt
 from aot_app.jobs.passes import Pass, Snapshots, next_pass
 from aot_app.records import Run
 from tests.service.work import MASK, square

@@ -9,7 +9,7 @@ import av
 import numpy as np
 import pytest
 
-from aot.media.exports import FORMATS
+from aot.media.results.exports import FORMATS
 from tests.media.clips import encoded, write_video
 from tests.service.server import wait_for
 from tests.service.work import (

@@ -8,7 +8,7 @@ from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel
 
 from aot.errors import CapacityError
-from aot.media.exports import FORMATS
+from aot.media.results.exports import FORMATS
 from aot.models.catalog import CATALOG
 from aot_app import lanes
 from aot_app.api.common import TheService, gives

@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Path, Query, Response
 from fastapi.responses import FileResponse
 
-from aot.media.exports import FORMATS
+from aot.media.results.exports import FORMATS
 from aot_app.api import schemas
 from aot_app.api.common import FrameInPath, OwnJob, TheService, gives
 from aot_app.errors import NotFoundError

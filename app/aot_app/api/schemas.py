@@ -6,9 +6,9 @@ from typing import Annotated, Any, Literal, Self
 from fastapi import UploadFile
 from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, model_validator
 
-from aot.media.mask_files import hex_colour_of
-from aot.media.prompts import Prompt
-from aot.media.review import Finding
+from aot.media.masks.png import hex_colour_of
+from aot.media.results.review import Finding
+from aot.media.runs.marks import Prompt
 from aot.types import MAX_OBJECT_ID
 from aot_app import records
 from aot_app.jobs.results import run_info

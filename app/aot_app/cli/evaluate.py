@@ -23,7 +23,7 @@ from aot_app.cli.common import (
 )
 
 if TYPE_CHECKING:
-    from aot.media.evaluation import ObjectScore
+    from aot.media.evaluation.scoring import ObjectScore
 
 
 def evaluate(
@@ -44,8 +44,8 @@ def evaluate(
     max_size: MaxSizeOption = None,
 ) -> None:
     """Track a DAVIS or YouTube-VOS folder from each object's first mask, and print J&F."""
-    from aot.media.datasets import find_sequences
-    from aot.media.evaluation import require_scorer, score_sequence, track_sequence
+    from aot.media.evaluation.datasets import find_sequences
+    from aot.media.evaluation.scoring import require_scorer, score_sequence, track_sequence
 
     with console.status("Reading the annotations"):
         sequences = find_sequences(root, split, sequence or ())

@@ -22,8 +22,8 @@ def export(
     ] = None,
 ) -> None:
     """Write a result in another tool's format, without running the model again."""
-    from aot.media import exports
-    from aot.media.result import open_result
+    from aot.media.results import exports
+    from aot.media.results.stored import open_result
 
     file_name = exports.find_format(format).file_name
     result = open_result(folder, video)

@@ -27,7 +27,7 @@ from aot_app.cli.common import (
 )
 
 if TYPE_CHECKING:
-    from aot.media.job_inputs import JobInputs
+    from aot.media.runs.inputs import JobInputs
 
 
 class Kind(StrEnum):
@@ -79,10 +79,10 @@ def segment(
     max_size: MaxSizeOption = None,
 ) -> None:
     """Track the objects of a mask, or one that you click, through a video."""
-    from aot.media.file_job import check_job, run_job
-    from aot.media.job_inputs import JobInputs
-    from aot.media.job_output import earlier_files
-    from aot.media.video import open_video
+    from aot.media.runs.file_job import check_job, run_job
+    from aot.media.runs.inputs import JobInputs
+    from aot.media.runs.output import earlier_files
+    from aot.media.video.opening import open_video
 
     clicks = clicks_from(point or [], negative_point or [], box)
     if not (masks or mask or clicks):

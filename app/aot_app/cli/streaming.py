@@ -17,10 +17,11 @@ from rich.live import Live
 
 from aot.errors import InputError
 from aot.files import atomic_path
-from aot.media.job_inputs import JobInputs
-from aot.media.mask_files import MAX_PALETTE_ID, encode_png
-from aot.media.stills import Stills
-from aot.media.video import Video, open_video
+from aot.media.masks.png import MAX_PALETTE_ID, encode_png
+from aot.media.runs.inputs import JobInputs
+from aot.media.video.footage import Video
+from aot.media.video.opening import open_video
+from aot.media.video.stills import Stills
 from aot.types import Image
 from aot_app.cli.cameras import Frames, newest, open_camera
 from aot_app.cli.common import console

@@ -10,7 +10,7 @@ from typing import IO, Literal, Unpack
 import numpy as np
 from numpy.typing import NDArray
 
-from aot.media import rle
+from aot.media.masks import rle
 from aot.types import Size
 from aot_app.client.connection import Connection, File, Retries, ServiceError, given, route
 from aot_app.client.marks import Box, Picture, Point, clicks, mask_bytes
@@ -158,7 +158,7 @@ class Jobs:
 
 
 def _zip_folder(folder: Path, file: IO[bytes]) -> None:
-    from aot.media.stills import is_frame
+    from aot.media.video.stills import is_frame
 
     with zipfile.ZipFile(file, "w", strict_timestamps=False) as archive:
         for path in folder.iterdir():

@@ -12,7 +12,7 @@ import numpy as np
 import PIL.Image
 
 from aot.errors import InputError
-from aot.media.mask_files import encode_png
+from aot.media.masks.png import encode_png
 from aot.types import MAX_OBJECT_ID
 from aot_app.client.connection import File
 from aot_app.client.records import MaskKind

@@ -7,7 +7,7 @@ from typing import Any, Literal, Self, TypedDict
 
 from pydantic import BaseModel, ConfigDict
 
-from aot.media import rle
+from aot.media.masks import rle
 from aot.types import Labels, ObjectRecord, Size
 
 Policy = Literal["every", "latest"]

@@ -3,7 +3,8 @@
 from functools import lru_cache
 from pathlib import Path
 
-from aot.media.video import Video, open_video
+from aot.media.video.footage import Video
+from aot.media.video.opening import open_video
 from aot_app.folder import DataFolder
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from dataclasses import replace
 
-from aot.media.prompts import Prompt
+from aot.media.runs.marks import Prompt
 from aot.types import Size
 from aot_app.errors import NotFoundError
 from aot_app.masks import check_object_count, with_absence, with_shapes, without

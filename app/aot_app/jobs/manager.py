@@ -11,8 +11,8 @@ from weakref import WeakValueDictionary
 import structlog
 
 from aot.errors import CapacityError, InputError
-from aot.media.masks import Legend
-from aot.media.prompts import Prompt
+from aot.media.masks.legend import Legend
+from aot.media.runs.marks import Prompt
 from aot_app import lanes
 from aot_app.errors import ConflictError, NotFoundError
 from aot_app.folder import DataFolder, erase, keep_only, write_durably

@@ -12,12 +12,12 @@ from weakref import WeakValueDictionary
 import PIL.Image
 
 from aot.files import atomic_path
-from aot.media.exports import FORMATS
-from aot.media.mask_files import MAX_PALETTE_ID, encode_png
-from aot.media.masks import Legend
-from aot.media.overlay import write_overlay
-from aot.media.result import FrameResult, RunInfo, StoredResult, write_result_json
-from aot.media.review import Review
+from aot.media.masks.legend import Legend
+from aot.media.masks.png import MAX_PALETTE_ID, encode_png
+from aot.media.results.exports import FORMATS
+from aot.media.results.overlay import write_overlay
+from aot.media.results.review import Review
+from aot.media.results.stored import FrameResult, RunInfo, StoredResult, write_result_json
 from aot_app import lanes
 from aot_app.errors import ConflictError, NotFoundError
 from aot_app.jobs.files import JobFiles

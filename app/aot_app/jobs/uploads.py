@@ -6,8 +6,8 @@ from pathlib import PureWindowsPath
 from typing import BinaryIO
 
 from aot.errors import LimitError
-from aot.media.job_inputs import JobInputs
-from aot.media.video import Video
+from aot.media.runs.inputs import JobInputs
+from aot.media.video.footage import Video
 from aot_app.records import MaskKind
 from aot_app.settings import Settings
 

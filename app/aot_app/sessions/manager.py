@@ -8,8 +8,8 @@ from pathlib import Path
 import structlog
 
 from aot.errors import CapacityError, InputError
-from aot.media.masks import Legend
-from aot.media.pictures import check_size
+from aot.media.masks.legend import Legend
+from aot.media.video.pictures import check_size
 from aot_app import lanes
 from aot_app.errors import explain
 from aot_app.folder import DataFolder, keep_only

@@ -13,7 +13,7 @@ from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
 import structlog
 
 from aot.errors import AotError, InputError, LimitError
-from aot.media.masks import Legend
+from aot.media.masks.legend import Legend
 from aot.models.catalog import SAM
 from aot.types import MAX_OBJECTS
 from aot_app import lanes, metrics

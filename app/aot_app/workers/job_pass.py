@@ -7,10 +7,10 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from aot.media.passes import track
-from aot.media.prompts import Prompt
-from aot.media.result import FrameResult
-from aot.media.video import Frame, Video
+from aot.media.results.stored import FrameResult
+from aot.media.runs.loop import track
+from aot.media.runs.marks import Prompt
+from aot.media.video.footage import Frame, Video
 from aot.types import StepResult
 from aot_app.lanes import Lane
 from aot_app.workers.device import Device

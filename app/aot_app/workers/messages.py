@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from aot.media.result import FrameResult
+from aot.media.results.stored import FrameResult
 from aot_app.records import MaskKind, TrackerState
 
 

@@ -14,11 +14,12 @@ from numpy.typing import NDArray
 
 import aot
 from aot.errors import InputError, ModelError
-from aot.media import rle
-from aot.media.masks import Legend
-from aot.media.prompts import Prompt
-from aot.media.result import FrameResult
-from aot.media.video import decode_image, open_video
+from aot.media.masks import rle
+from aot.media.masks.legend import Legend
+from aot.media.results.stored import FrameResult
+from aot.media.runs.marks import Prompt
+from aot.media.video.opening import open_video
+from aot.media.video.pictures import decode_image
 from aot.models.catalog import SAM
 from aot.types import Image, Size
 from aot_app.lanes import Lane

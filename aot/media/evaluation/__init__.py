@@ -1,0 +1,1 @@
+"""Tracking a benchmark's data set, and scoring it."""

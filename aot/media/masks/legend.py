@@ -1,0 +1,101 @@
+"""Which id stands for each colour and each name, across all the masks of a job."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from itertools import count
+from typing import Any
+
+from aot.media.masks.png import MAX_PALETTE_ID, colour_of
+
+Colour = tuple[int, int, int]
+
+_DAVIS_IDS = {colour_of(object_id): object_id for object_id in range(1, MAX_PALETTE_ID + 1)}
+
+
+def hex_of(colour: Colour) -> str:
+    return "#" + bytes(colour).hex()
+
+
+@dataclass
+class Legend:
+    colours: dict[int, str] = field(default_factory=dict)
+    """`#rrggbb` by id."""
+    names: dict[int, str] = field(default_factory=dict)
+    used: set[int] = field(default_factory=set)
+    """Every id met so far, so that a new colour or name takes none of them."""
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "colours": {str(object_id): colour for object_id, colour in self.colours.items()},
+            "names": {str(object_id): name for object_id, name in self.names.items()},
+            "used": sorted(self.used),
+        }
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> "Legend":
+        colours, names = (
+            {int(key): text for key, text in data[part].items()} for part in ("colours", "names")
+        )
+        return cls(colours, names, set(data["used"]))
+
+    def copy(self) -> "Legend":
+        return Legend(dict(self.colours), dict(self.names), set(self.used))
+
+    def new_id(self) -> int:
+        object_id = next(n for n in count(1) if not (n in self.used or n in self.colours or n in self.names))
+        self.used.add(object_id)
+        return object_id
+
+    def id_of_name(self, name: str) -> int:
+        known = [object_id for object_id, other in self.names.items() if other.casefold() == name.casefold()]
+        object_id = known[0] if known else self.new_id()
+        self.names.setdefault(object_id, name)
+        return object_id
+
+    def note_colour(self, object_id: int, colour: Colour) -> None:
+        self.colours.setdefault(object_id, hex_of(colour))
+
+    def ids_of_colours(self, colours: Sequence[Colour], lossy: bool) -> list[int]:
+        """The ids of one mask's object colours. A colour not met before gets its id here."""
+        ids, own = self._match(colours, lossy), self._own_ids(colours)
+        for colour in colours:
+            lone_grey = len(colours) == 1 and min(colour) == max(colour)
+            if colour not in ids and colour in own and (lone_grey or own[colour] not in self.colours):
+                ids[colour] = own[colour]
+        self.used.update(ids.values())
+        # Red, green, blue become 1, 2, 3; the rounding keeps noise from changing the order.
+        for colour in sorted(
+            colours, key=lambda rgb: ([round(part / 42.5) for part in rgb], rgb), reverse=True
+        ):
+            if colour not in ids:
+                ids[colour] = self.new_id()
+            self.note_colour(ids[colour], colour)
+        return [ids[colour] for colour in colours]
+
+    def _own_ids(self, colours: Sequence[Colour]) -> dict[Colour, int]:
+        """The ids that the colours spell out themselves."""
+        if all(min(colour) == max(colour) for colour in colours):
+            return {
+                colour: colour[0] if len(colours) > 1 else 1
+                for colour in colours
+                if colour[0] or len(colours) == 1
+            }
+        # An output mask that was retouched and saved as RGB.
+        if all(colour in _DAVIS_IDS for colour in colours) and (len(colours) > 1 or self.used):
+            return {colour: _DAVIS_IDS[colour] for colour in colours}
+        return {}
+
+    def _match(self, colours: Iterable[Colour], lossy: bool) -> dict[Colour, int]:
+        """Pairs colours with known ones, nearest first, each at most once."""
+        pairs = sorted(
+            (max(abs(a - b) for a, b in zip(colour, bytes.fromhex(text[1:]), strict=True)), object_id, colour)
+            for colour in colours
+            for object_id, text in self.colours.items()
+        )
+        matched: dict[Colour, int] = {}
+        for distance, object_id, colour in pairs:
+            # JPEG, in this mask or the earlier one, moves a colour a little. Dark values are exact numbers.
+            drift = 24 if lossy else 8 * (max(colour) > 32)
+            if distance <= drift and colour not in matched and object_id not in matched.values():
+                matched[colour] = object_id
+        return matched

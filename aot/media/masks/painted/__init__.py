@@ -1,0 +1,1 @@
+"""Masks that were painted in a picture, with soft edges and noise."""

@@ -1,0 +1,1 @@
+"""A run's stored result, and all that is made from it."""
