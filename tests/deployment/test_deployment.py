@@ -5,7 +5,7 @@ from pathlib import Path
 
 from packaging.requirements import Requirement
 
-from aot_app.settings import Settings
+from aot_app.service.settings import Settings
 
 PROJECT = Path(__file__).parents[2]
 

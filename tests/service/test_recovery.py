@@ -13,9 +13,9 @@ import numpy as np
 import pytest
 
 from aot import InputError
-from aot_app.folder import DataFolder
-from aot_app.settings import Settings
-from aot_app.store import Store
+from aot_app.service.settings import Settings
+from aot_app.service.storage.database import Store
+from aot_app.service.storage.folder import DataFolder
 from tests.media.clips import encoded
 from tests.parity.cases import save_seeded
 from tests.service.server import PATIENCE, Server, free_port, wait_for

@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from aot import CapacityError, LimitError
-from aot_app.workers.scheduler import Ledger, Scheduler
+from aot_app.service.workers.scheduler import Ledger, Scheduler
 
 
 def order_of(clients, steps):

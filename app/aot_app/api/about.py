@@ -10,9 +10,9 @@ from pydantic import BaseModel
 from aot.errors import CapacityError
 from aot.media.results.exports import FORMATS
 from aot.models.catalog import CATALOG
-from aot_app import lanes
 from aot_app.api.common import TheService, gives
 from aot_app.api.guard import COOKIE, bearer, cookie_for
+from aot_app.service import lanes
 
 router = APIRouter(tags=["server"])
 

@@ -13,7 +13,7 @@ from starlette.staticfiles import StaticFiles
 
 from aot_app.api import about, jobs, labels, problems, results, sessions
 from aot_app.api.guard import Guard
-from aot_app.service import Service
+from aot_app.service.service import Service
 
 _WEB = Path(__file__).parents[1] / "web"
 _PAGE_HEADERS = {

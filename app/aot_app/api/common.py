@@ -9,9 +9,9 @@ from starlette.requests import HTTPConnection
 
 from aot.types import MAX_OBJECT_ID
 from aot_app.api.schemas import LAST_FRAME
-from aot_app.records import Job, Owned
-from aot_app.service import Service
-from aot_app.sessions.session import Session
+from aot_app.service.service import Service
+from aot_app.service.sessions.session import Session
+from aot_app.service.storage.rows import Job, Owned
 
 
 async def _service(connection: HTTPConnection) -> Service:

@@ -10,11 +10,11 @@ from starlette.requests import HTTPConnection
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from aot.errors import LimitError
-from aot_app import lanes
 from aot_app.api.problems import problem
-from aot_app.errors import ForbiddenError, UnauthorisedError
-from aot_app.service import Service
-from aot_app.settings import MIB, Settings, is_loopback
+from aot_app.service import lanes
+from aot_app.service.errors import ForbiddenError, UnauthorisedError
+from aot_app.service.service import Service
+from aot_app.service.settings import MIB, Settings, is_loopback
 
 log = structlog.get_logger()
 

@@ -10,8 +10,8 @@ from fastapi.responses import StreamingResponse
 
 from aot_app.api import schemas
 from aot_app.api.common import Owner, OwnJob, Paging, TheService, gives
-from aot_app.errors import NotFoundError
-from aot_app.jobs.uploads import Part
+from aot_app.service.errors import NotFoundError
+from aot_app.service.jobs.uploads import Part
 
 router = APIRouter(prefix="/v1/jobs", tags=["jobs"])
 

@@ -5,11 +5,11 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request
 
 from aot.types import MAX_OBJECT_ID
-from aot_app import lanes
 from aot_app.api import schemas
 from aot_app.api.common import RAW_BODY, FrameInPath, ObjectInPath, OwnJob, TheService
-from aot_app.jobs import labels
-from aot_app.records import MaskKind
+from aot_app.service import lanes
+from aot_app.service.jobs import labels
+from aot_app.service.storage.rows import MaskKind
 
 router = APIRouter(prefix="/v1/jobs/{job_id}", tags=["labels"])
 

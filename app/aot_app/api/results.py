@@ -8,7 +8,7 @@ from fastapi.responses import FileResponse
 from aot.media.results.exports import FORMATS
 from aot_app.api import schemas
 from aot_app.api.common import FrameInPath, OwnJob, TheService, gives
-from aot_app.errors import NotFoundError
+from aot_app.service.errors import NotFoundError
 
 router = APIRouter(prefix="/v1/jobs/{job_id}", tags=["results"])
 

@@ -10,12 +10,12 @@ from aot.media.masks.png import hex_colour_of
 from aot.media.results.review import Finding
 from aot.media.runs.marks import Prompt
 from aot.types import MAX_OBJECT_ID
-from aot_app import records
-from aot_app.jobs.results import run_info
-from aot_app.records import MaskKind, Policy, Status
-from aot_app.sessions import session as live
-from aot_app.settings import Settings
-from aot_app.workers.messages import Clicks
+from aot_app.service.jobs.results import run_info
+from aot_app.service.sessions import session as live
+from aot_app.service.settings import Settings
+from aot_app.service.storage import rows
+from aot_app.service.storage.rows import MaskKind, Policy, Status
+from aot_app.service.workers.messages import Clicks
 
 LAST_FRAME = 2**31 - 2
 FrameNumber = Annotated[int, Field(ge=0, le=LAST_FRAME)]
@@ -172,7 +172,7 @@ class Work(BaseModel):
     expires_at: datetime | None
 
 
-def _work(record: records.Owned, expiry_seconds: float | None) -> dict[str, Any]:
+def _work(record: rows.Owned, expiry_seconds: float | None) -> dict[str, Any]:
     return {
         "id": record.id,
         "model": record.recipe.model,
@@ -200,7 +200,7 @@ class Job(Work):
     notices: list[str]
 
     @classmethod
-    def of(cls, job: records.Job, settings: Settings) -> Self:
+    def of(cls, job: rows.Job, settings: Settings) -> Self:
         names, run = run_info(job).names, job.run
         return cls(
             **_work(job, None if job.active else settings.job_expiry_seconds),

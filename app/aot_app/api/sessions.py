@@ -2,13 +2,13 @@
 
 from fastapi import APIRouter, Request, Response, WebSocket
 
-from aot_app import lanes
 from aot_app.api import schemas
 from aot_app.api.common import RAW_BODY, Owner, OwnSession, Paging, TheService, gives
 from aot_app.api.stream import Stream
-from aot_app.errors import ConflictError
-from aot_app.folder import erase
-from aot_app.records import new_id
+from aot_app.service import lanes
+from aot_app.service.errors import ConflictError
+from aot_app.service.storage.folder import erase
+from aot_app.service.storage.rows import new_id
 
 router = APIRouter(prefix="/v1/sessions", tags=["sessions"])
 

@@ -9,13 +9,13 @@ from typing import Annotated, Any, Literal
 from fastapi import WebSocket, WebSocketDisconnect
 from pydantic import Base64Bytes, BaseModel, ConfigDict, Field, TypeAdapter
 
-from aot_app import lanes
 from aot_app.api.problems import status_and_detail
 from aot_app.api.schemas import ObjectId, Selection
-from aot_app.records import MaskKind
-from aot_app.service import Service
-from aot_app.sessions.session import Close, Session
-from aot_app.workers.messages import AbsentMark, ClickMark, MaskMark
+from aot_app.service import lanes
+from aot_app.service.service import Service
+from aot_app.service.sessions.session import Close, Session
+from aot_app.service.storage.rows import MaskKind
+from aot_app.service.workers.messages import AbsentMark, ClickMark, MaskMark
 
 _INBOX_MESSAGES = {"every": 4, "latest": 1024}
 """`latest` must see all that has been sent to know what is stale."""

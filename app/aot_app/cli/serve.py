@@ -6,16 +6,17 @@ from typing import Annotated, Any
 
 import typer
 
-from aot_app.settings import Settings
+from aot_app.service.settings import Settings
 
 
 def serve(**values: Any) -> None:
     """Serve the HTTP API, the WebSocket and the page."""
     settings = Settings(**values)
 
-    from aot_app.server import run
+    from aot_app.api.app import create_app
+    from aot_app.service.server import run
 
-    run(settings)
+    run(settings, create_app)
 
 
 _OPTIONS = [

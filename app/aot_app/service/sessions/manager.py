@@ -9,16 +9,16 @@ import structlog
 
 from aot.errors import CapacityError, InputError
 from aot.media.masks.legend import Legend
+from aot.media.runs.edits import check_object_count
 from aot.media.video.pictures import check_size
-from aot_app import lanes
-from aot_app.errors import explain
-from aot_app.folder import DataFolder, keep_only
-from aot_app.masks import check_object_count
-from aot_app.records import Policy, Recipe, SessionRecord, new_id
-from aot_app.sessions.session import Session, no_such_session
-from aot_app.settings import Settings
-from aot_app.store import Store
-from aot_app.workers.pool import Pool
+from aot_app.service import lanes
+from aot_app.service.errors import explain
+from aot_app.service.sessions.session import Session, no_such_session
+from aot_app.service.settings import Settings
+from aot_app.service.storage.database import Store
+from aot_app.service.storage.folder import DataFolder, keep_only
+from aot_app.service.storage.rows import Policy, Recipe, SessionRecord, new_id
+from aot_app.service.workers.pool import Pool
 
 log = structlog.get_logger()
 

@@ -14,17 +14,24 @@ import structlog
 
 from aot.errors import AotError, InputError, LimitError
 from aot.media.masks.legend import Legend
+from aot.media.runs.edits import MaskFiles
 from aot.models.catalog import SAM
 from aot.types import MAX_OBJECTS
-from aot_app import lanes, metrics
-from aot_app.errors import NotFoundError, WorkerLostError, explain
-from aot_app.folder import erase, keep_only, write_durably
-from aot_app.masks import MaskFiles
-from aot_app.records import Recipe, SessionRecord, new_id
-from aot_app.settings import Settings
-from aot_app.store import Store
-from aot_app.workers.messages import AbsentMark, ClickMark, Mark, MaskMark, Stepped, UnreadableFrameError
-from aot_app.workers.pool import Link, Pool
+from aot_app.service import lanes, metrics
+from aot_app.service.errors import NotFoundError, WorkerLostError, explain
+from aot_app.service.settings import Settings
+from aot_app.service.storage.database import Store
+from aot_app.service.storage.folder import erase, keep_only, write_durably
+from aot_app.service.storage.rows import Recipe, SessionRecord, new_id
+from aot_app.service.workers.messages import (
+    AbsentMark,
+    ClickMark,
+    Mark,
+    MaskMark,
+    Stepped,
+    UnreadableFrameError,
+)
+from aot_app.service.workers.pool import Link, Pool
 
 log = structlog.get_logger()
 

@@ -8,8 +8,8 @@ import structlog
 from aot.errors import ModelError
 from aot.models import weights
 from aot.models.catalog import CATALOG, SAM
-from aot_app import lanes
-from aot_app.settings import Settings
+from aot_app.service import lanes
+from aot_app.service.settings import Settings
 
 log = structlog.get_logger()
 

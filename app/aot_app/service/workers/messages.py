@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from aot.media.results.stored import FrameResult
-from aot_app.records import MaskKind, TrackerState
+from aot_app.service.storage.rows import MaskKind, TrackerState
 
 
 @dataclass(frozen=True)

@@ -10,9 +10,9 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 from aot.errors import InputError
 from aot.media.results.stored import FrameResult
 from aot.media.runs.marks import Prompt
-from aot_app.errors import NotFoundError
-from aot_app.lanes import Lane
-from aot_app.records import Job, SessionRecord
+from aot_app.service.errors import NotFoundError
+from aot_app.service.lanes import Lane
+from aot_app.service.storage.rows import Job, SessionRecord
 
 VERSION = 1
 """Of the whole data folder."""

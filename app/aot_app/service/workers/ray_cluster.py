@@ -18,13 +18,13 @@ import structlog
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from aot.errors import AotError, InputError
-from aot_app import lanes
-from aot_app.errors import WorkerLostError
-from aot_app.folder import erase
-from aot_app.records import new_id
-from aot_app.settings import Settings
-from aot_app.workers.pool import Link, Pool
-from aot_app.workers.worker import Worker
+from aot_app.service import lanes
+from aot_app.service.errors import WorkerLostError
+from aot_app.service.settings import Settings
+from aot_app.service.storage.folder import erase
+from aot_app.service.storage.rows import new_id
+from aot_app.service.workers.pool import Link, Pool
+from aot_app.service.workers.worker import Worker
 
 log = structlog.get_logger()
 

@@ -10,9 +10,9 @@ import json
 from dataclasses import dataclass
 from pathlib import Path
 
-from aot_app.folder import write_durably
-from aot_app.jobs.labels import Prompts, first_labelled
-from aot_app.records import Run
+from aot_app.service.jobs.labels import Prompts, first_labelled
+from aot_app.service.storage.folder import write_durably
+from aot_app.service.storage.rows import Run
 
 
 @dataclass(frozen=True)

@@ -9,16 +9,16 @@ from typing import Any
 import structlog
 
 from aot.errors import CapacityError
-from aot_app import lanes
-from aot_app.errors import WorkerLostError, explain, is_disk_full
-from aot_app.folder import erase
-from aot_app.jobs.files import JobFiles
-from aot_app.jobs.passes import next_pass
-from aot_app.jobs.runner import MAX_STRIKES, Outcome, Runner
-from aot_app.records import Job, Status
-from aot_app.settings import Settings
-from aot_app.store import Store
-from aot_app.workers.pool import Pool
+from aot_app.service import lanes
+from aot_app.service.errors import WorkerLostError, explain, is_disk_full
+from aot_app.service.jobs.files import JobFiles
+from aot_app.service.jobs.resuming import next_pass
+from aot_app.service.jobs.runner import MAX_STRIKES, Outcome, Runner
+from aot_app.service.settings import Settings
+from aot_app.service.storage.database import Store
+from aot_app.service.storage.folder import erase
+from aot_app.service.storage.rows import Job, Status
+from aot_app.service.workers.pool import Pool
 
 log = structlog.get_logger()
 

@@ -10,7 +10,7 @@ from typing import BinaryIO
 import filelock
 
 from aot.files import atomic_path
-from aot_app.errors import ConflictError
+from aot_app.service.errors import ConflictError
 
 
 class DataFolder:

@@ -10,11 +10,11 @@ from typing import TypeVar
 import structlog
 
 from aot.errors import CapacityError
-from aot_app.errors import WorkerLostError
-from aot_app.models import Models
-from aot_app.records import Recipe, TrackerState
-from aot_app.workers.messages import Usage
-from aot_app.workers.worker import Worker
+from aot_app.service.errors import WorkerLostError
+from aot_app.service.models import Models
+from aot_app.service.storage.rows import Recipe, TrackerState
+from aot_app.service.workers.messages import Usage
+from aot_app.service.workers.worker import Worker
 
 log = structlog.get_logger()
 

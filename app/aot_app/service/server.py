@@ -6,22 +6,23 @@ import os
 import signal
 import socket
 import tempfile
+from collections.abc import Callable
 
 import structlog
 import uvicorn
+from starlette.types import ASGIApp
 
-from aot_app.api.app import create_app
-from aot_app.service import Service
-from aot_app.settings import Settings
+from aot_app.service.service import Service
+from aot_app.service.settings import Settings
 
 log = structlog.get_logger()
 
 
 class _Server(uvicorn.Server):
-    def __init__(self, service: Service) -> None:
+    def __init__(self, service: Service, app: ASGIApp) -> None:
         settings = service.settings
         config = uvicorn.Config(
-            create_app(service),
+            app,
             host=settings.host,
             port=settings.port,
             log_config=None,
@@ -41,20 +42,20 @@ class _Server(uvicorn.Server):
         await super().shutdown(sockets)
 
 
-def run(settings: Settings) -> None:
+def run(settings: Settings, create_app: Callable[[Service], ASGIApp]) -> None:
     _configure_logs(settings.log_level)
     service = Service(settings)
     tempfile.tempdir = str(service.folder.uploads)  # where uploads are spooled; /tmp may be memory
     for number in (signal.SIGINT, signal.SIGTERM):  # uvicorn raises the signal again before we have saved
         signal.signal(number, lambda *_: None)
-    asyncio.run(_serve(service))
+    asyncio.run(_serve(service, create_app))
     logging.shutdown()
     os._exit(0)  # all is saved, and an export that nobody can fetch any more would hold a normal exit up
 
 
-async def _serve(service: Service) -> None:
+async def _serve(service: Service, create_app: Callable[[Service], ASGIApp]) -> None:
     await service.recover()
-    server = _Server(service)
+    server = _Server(service, create_app(service))
     running = asyncio.create_task(service.run())
     running.add_done_callback(lambda _: setattr(server, "should_exit", True))
     await server.serve()

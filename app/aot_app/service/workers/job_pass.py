@@ -12,9 +12,9 @@ from aot.media.runs.loop import track
 from aot.media.runs.marks import Prompt
 from aot.media.video.footage import Frame, Video
 from aot.types import StepResult
-from aot_app.lanes import Lane
-from aot_app.workers.device import Device
-from aot_app.workers.messages import Batch, Made, Span
+from aot_app.service.lanes import Lane
+from aot_app.service.workers.device import Device
+from aot_app.service.workers.messages import Batch, Made, Span
 
 if TYPE_CHECKING:
     from aot.tracking.tracker import Tracker

@@ -5,18 +5,18 @@ import asyncio
 import structlog
 
 from aot.errors import InputError
-from aot_app import metrics
-from aot_app.clicks import ClickModel
-from aot_app.errors import explain
-from aot_app.folder import DataFolder
-from aot_app.jobs.manager import Jobs
-from aot_app.jobs.results import Results
-from aot_app.models import Models
-from aot_app.sessions.manager import Sessions
-from aot_app.settings import Settings
-from aot_app.store import Store
-from aot_app.workers.pool import Link, Pool
-from aot_app.workers.worker import Worker
+from aot_app.service import metrics
+from aot_app.service.clicks import ClickModel
+from aot_app.service.errors import explain
+from aot_app.service.jobs.manager import Jobs
+from aot_app.service.jobs.results import Results
+from aot_app.service.models import Models
+from aot_app.service.sessions.manager import Sessions
+from aot_app.service.settings import Settings
+from aot_app.service.storage.database import Store
+from aot_app.service.storage.folder import DataFolder
+from aot_app.service.workers.pool import Link, Pool
+from aot_app.service.workers.worker import Worker
 
 log = structlog.get_logger()
 
@@ -70,7 +70,7 @@ class Service:
     async def _run_workers(self) -> None:
         if self.settings.ray:
             try:
-                from aot_app.workers.ray_cluster import run_cluster
+                from aot_app.service.workers.ray_cluster import run_cluster
             except ModuleNotFoundError as error:
                 raise InputError("--ray needs Ray. In the clone, run: pip install '.[ray]'") from error
             await run_cluster(self.settings, self.pool)

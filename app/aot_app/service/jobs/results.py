@@ -18,11 +18,11 @@ from aot.media.results.exports import FORMATS
 from aot.media.results.overlay import write_overlay
 from aot.media.results.review import Review
 from aot.media.results.stored import FrameResult, RunInfo, StoredResult, write_result_json
-from aot_app import lanes
-from aot_app.errors import ConflictError, NotFoundError
-from aot_app.jobs.files import JobFiles
-from aot_app.records import Job
-from aot_app.store import Store
+from aot_app.service import lanes
+from aot_app.service.errors import ConflictError, NotFoundError
+from aot_app.service.jobs.files import JobFiles
+from aot_app.service.storage.database import Store
+from aot_app.service.storage.rows import Job
 
 
 def _write_review(result: StoredResult, path: Path) -> None:

@@ -3,10 +3,10 @@
 from collections.abc import Collection
 from dataclasses import replace
 
+from aot.media.runs.edits import check_object_count, with_absence, with_shapes, without
 from aot.media.runs.marks import Prompt
 from aot.types import Size
-from aot_app.errors import NotFoundError
-from aot_app.masks import check_object_count, with_absence, with_shapes, without
+from aot_app.service.errors import NotFoundError
 
 Prompts = dict[int, Prompt]
 

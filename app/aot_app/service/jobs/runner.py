@@ -6,15 +6,15 @@ from enum import Enum, auto
 from typing import Any
 
 from aot.errors import InputError
-from aot_app import lanes, metrics
-from aot_app.jobs.files import JobFiles
-from aot_app.jobs.labels import Prompts
-from aot_app.jobs.passes import Pass, Snapshots, next_pass
-from aot_app.records import Job, Run
-from aot_app.settings import Settings
-from aot_app.store import Store
-from aot_app.workers.messages import Batch, Span
-from aot_app.workers.pool import Link, Pool
+from aot_app.service import lanes, metrics
+from aot_app.service.jobs.files import JobFiles
+from aot_app.service.jobs.labels import Prompts
+from aot_app.service.jobs.resuming import Pass, Snapshots, next_pass
+from aot_app.service.settings import Settings
+from aot_app.service.storage.database import Store
+from aot_app.service.storage.rows import Job, Run
+from aot_app.service.workers.messages import Batch, Span
+from aot_app.service.workers.pool import Link, Pool
 
 MAX_STRIKES = 3
 _REPLAY_STRIKE = 0.25

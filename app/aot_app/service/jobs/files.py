@@ -5,7 +5,7 @@ from pathlib import Path
 
 from aot.media.video.footage import Video
 from aot.media.video.opening import open_video
-from aot_app.folder import DataFolder
+from aot_app.service.storage.folder import DataFolder
 
 
 class JobFiles:

@@ -8,10 +8,9 @@ import numpy as np
 from aot.errors import LimitError
 from aot.media.masks import rle
 from aot.media.masks.legend import Legend
-from aot.media.masks.reader import MaskReader
+from aot.media.masks.reader import MaskKind, MaskReader
 from aot.media.runs.marks import Prompt
 from aot.types import Size
-from aot_app.records import MaskKind
 
 
 @dataclass

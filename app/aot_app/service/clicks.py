@@ -7,9 +7,9 @@ import structlog
 from aot.errors import CapacityError
 from aot.models.catalog import SAM
 from aot.types import Image
-from aot_app.errors import ConflictError, WorkerLostError, explain
-from aot_app.workers.messages import Clicks
-from aot_app.workers.pool import Pool
+from aot_app.service.errors import ConflictError, WorkerLostError, explain
+from aot_app.service.workers.messages import Clicks
+from aot_app.service.workers.pool import Pool
 
 log = structlog.get_logger()
 

@@ -12,20 +12,20 @@ import structlog
 
 from aot.errors import CapacityError, InputError
 from aot.media.masks.legend import Legend
+from aot.media.runs.edits import MaskFiles
 from aot.media.runs.marks import Prompt
-from aot_app import lanes
-from aot_app.errors import ConflictError, NotFoundError
-from aot_app.folder import DataFolder, erase, keep_only, write_durably
-from aot_app.jobs import labels
-from aot_app.jobs.files import JobFiles
-from aot_app.jobs.labels import Prompts
-from aot_app.jobs.queue import JobQueue
-from aot_app.jobs.uploads import Part, read_masks
-from aot_app.masks import MaskFiles
-from aot_app.records import Job, MaskKind, Recipe, Run, new_id
-from aot_app.settings import Settings
-from aot_app.store import Store, no_such_job
-from aot_app.workers.pool import Pool
+from aot_app.service import lanes
+from aot_app.service.errors import ConflictError, NotFoundError
+from aot_app.service.jobs import labels
+from aot_app.service.jobs.files import JobFiles
+from aot_app.service.jobs.labels import Prompts
+from aot_app.service.jobs.queue import JobQueue
+from aot_app.service.jobs.uploads import Part, read_masks
+from aot_app.service.settings import Settings
+from aot_app.service.storage.database import Store, no_such_job
+from aot_app.service.storage.folder import DataFolder, erase, keep_only, write_durably
+from aot_app.service.storage.rows import Job, MaskKind, Recipe, Run, new_id
+from aot_app.service.workers.pool import Pool
 
 log = structlog.get_logger()
 

@@ -4,8 +4,8 @@ from itertools import pairwise
 import pytest
 
 from aot.media.runs.marks import Prompt
-from aot_app.jobs.passes import Pass, Snapshots, next_pass
-from aot_app.records import Run
+from aot_app.service.jobs.resuming import Pass, Snapshots, next_pass
+from aot_app.service.storage.rows import Run
 from tests.service.work import MASK, square
 
 PROMPT = Prompt.from_labels(MASK)

@@ -8,9 +8,9 @@ from typing import TypeVar
 
 import psutil
 
-from aot_app.lanes import Lane
-from aot_app.settings import Settings
-from aot_app.workers.scheduler import Ledger, Scheduler
+from aot_app.service.lanes import Lane
+from aot_app.service.settings import Settings
+from aot_app.service.workers.scheduler import Ledger, Scheduler
 
 T = TypeVar("T")
 

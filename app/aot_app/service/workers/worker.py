@@ -17,18 +17,18 @@ from aot.errors import InputError, ModelError
 from aot.media.masks import rle
 from aot.media.masks.legend import Legend
 from aot.media.results.stored import FrameResult
+from aot.media.runs.edits import MaskFiles, check_object_count, with_absence, with_shapes
 from aot.media.runs.marks import Prompt
 from aot.media.video.opening import open_video
 from aot.media.video.pictures import decode_image
 from aot.models.catalog import SAM
 from aot.types import Image, Size
-from aot_app.lanes import Lane
-from aot_app.masks import MaskFiles, check_object_count, with_absence, with_shapes
-from aot_app.records import Recipe, TrackerState
-from aot_app.settings import Settings
-from aot_app.workers.device import Device
-from aot_app.workers.job_pass import JobPass, snapshot_of
-from aot_app.workers.messages import (
+from aot_app.service.lanes import Lane
+from aot_app.service.settings import Settings
+from aot_app.service.storage.rows import Recipe, TrackerState
+from aot_app.service.workers.device import Device
+from aot_app.service.workers.job_pass import JobPass, snapshot_of
+from aot_app.service.workers.messages import (
     AbsentMark,
     Batch,
     Clicks,

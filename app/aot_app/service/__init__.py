@@ -1,0 +1,1 @@
+"""The service behind the routes: its jobs, sessions, workers and storage."""
