@@ -9,7 +9,7 @@ from aot.types import Size
 SIZE = Size(37, 53)
 
 RUN = """async ([cases, size]) => {
-  const masks = await import("./static/masks.js");
+  const masks = await import("./static/lib/masks.js");
   const counts = (mask) => masks.encode(mask, size).counts;
   return cases.map(([one, other, from, to]) => {
     const [first, second] = [one, other].map(masks.decode);

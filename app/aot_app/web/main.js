@@ -1,13 +1,13 @@
 // Shows the view that the address names: #/, #/jobs/ID/FRAME or #/live.
 
-import { call, Problem } from "./api.js";
-import { element, shell } from "./dom.js";
-import { showEditor } from "./editor.js";
-import { showHome } from "./home.js";
-import { signIn } from "./key.js";
-import { bindButtonKeys } from "./keys.js";
-import { showLive } from "./live.js";
-import { clearErrors, showError } from "./toasts.js";
+import { call, Problem } from "./lib/api.js";
+import { element, shell } from "./lib/dom.js";
+import { showEditor } from "./editor/editor.js";
+import { showHome } from "./home/home.js";
+import { signIn } from "./lib/sign-in.js";
+import { bindButtonKeys } from "./lib/shortcuts.js";
+import { showLive } from "./live/live.js";
+import { clearErrors, showError } from "./lib/toasts.js";
 
 let leaving = new AbortController();
 

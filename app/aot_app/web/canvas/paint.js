@@ -1,6 +1,6 @@
 // Draws masks, names and marks over a picture. `view` is `{size, scale}`: source pixels, and CSS pixels for each.
 
-import { boxOf, pathsOf } from "./masks.js";
+import { boxOf, pathsOf } from "../lib/masks.js";
 
 const INK = "#0b0d10";
 // The hues that the overlay video gives these ids.

@@ -1,8 +1,8 @@
 // A live session on the server, and its socket, which reconnects when the server says that is worth it.
 
-import { call, Problem, send } from "./api.js";
-import { sleep } from "./tasks.js";
-import { showError } from "./toasts.js";
+import { call, Problem, send } from "../lib/api.js";
+import { sleep } from "../lib/tasks.js";
+import { showError } from "../lib/toasts.js";
 
 const RETRY_MS = 1000;
 

@@ -1,10 +1,10 @@
 // The user's edits of a job, saved one after another, with undo.
 
-import { Problem } from "./api.js";
-import { afterClick, afterStroke, isStroke } from "./gestures.js";
-import { encode } from "./masks.js";
-import { queue } from "./tasks.js";
-import { clearErrors, showRemark } from "./toasts.js";
+import { Problem } from "../lib/api.js";
+import { afterClick, afterStroke, isStroke } from "../canvas/gestures.js";
+import { encode } from "../lib/masks.js";
+import { queue } from "../lib/tasks.js";
+import { clearErrors, showRemark } from "../lib/toasts.js";
 
 const MAX_UNDO = 200;
 

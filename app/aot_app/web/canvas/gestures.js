@@ -1,7 +1,7 @@
 // What a gesture on the picture means. A gesture is `{tool, from, to, mask}`: two pixels, and what a brush covered.
 
-import { Problem } from "./api.js";
-import { boxOf, union, without } from "./masks.js";
+import { Problem } from "../lib/api.js";
+import { boxOf, union, without } from "../lib/masks.js";
 
 export const isStroke = ({ tool }) => tool === "brush" || tool === "eraser";
 

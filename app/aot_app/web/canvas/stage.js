@@ -1,9 +1,9 @@
 // The picture with its masks, and the gestures that a pointer or the keyboard makes on it.
 
-import { element, freshContext, onResize } from "./dom.js";
+import { element, freshContext, onResize } from "../lib/dom.js";
 import { afterStroke, boxBetween, isStroke } from "./gestures.js";
-import { bindKeys } from "./keys.js";
-import { stroke, union } from "./masks.js";
+import { bindKeys } from "../lib/shortcuts.js";
+import { stroke, union } from "../lib/masks.js";
 import { paintBox, paintCrosshair, paintMask, paintName, paintPoint, paintRing } from "./paint.js";
 
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };

@@ -1,8 +1,8 @@
 // Plays and steps through a job's frames. The server decodes them, so any codec plays, and a picture is only ever
 // shown together with the masks of its own frame.
 
-import { call, request } from "./api.js";
-import { Cache, coalesced, sleep } from "./tasks.js";
+import { call, request } from "../lib/api.js";
+import { Cache, coalesced, sleep } from "../lib/tasks.js";
 
 const MAX_SIZE = 1920;
 const PICTURES_KEPT = 128; // as JPEG; only the one on show is decoded

@@ -1,9 +1,9 @@
 // The list of objects: which one is selected, their names, and those that have no shape yet.
 
-import { element, iconButton, setEnabled, setText } from "./dom.js";
-import { bindKeys } from "./keys.js";
+import { element, iconButton, setEnabled, setText } from "../lib/dom.js";
+import { bindKeys } from "../lib/shortcuts.js";
 import { colourOf } from "./paint.js";
-import { nameOf, percent } from "./words.js";
+import { nameOf, percent } from "../lib/words.js";
 
 const MAX_ID = 65535;
 

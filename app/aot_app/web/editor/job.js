@@ -1,8 +1,8 @@
 // The page's copy of one job: its state, labels, scores and findings, kept up to date.
 
-import { call } from "./api.js";
-import { decode, without } from "./masks.js";
-import { coalesced, sleep } from "./tasks.js";
+import { call } from "../lib/api.js";
+import { decode, without } from "../lib/masks.js";
+import { coalesced, sleep } from "../lib/tasks.js";
 
 const PAGE_FRAMES = 1000;
 const RETRY_MS = 1000;

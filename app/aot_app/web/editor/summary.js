@@ -1,7 +1,7 @@
 // What the editor's side panel says of a job: its facts, its run, and the frames worth a look.
 
-import { element, setEnabled, setText } from "./dom.js";
-import { count, duration, percent, statusOf } from "./words.js";
+import { element, setEnabled, setText } from "../lib/dom.js";
+import { count, duration, percent, statusOf } from "../lib/words.js";
 
 const REASONS = {
   low_score: "is unsure",

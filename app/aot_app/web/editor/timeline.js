@@ -1,7 +1,7 @@
 // A lane of scores for each object, with the user's marks, the frames worth a look, and the playhead.
 
-import { element, freshContext, onResize, setText } from "./dom.js";
-import { colourOf } from "./paint.js";
+import { element, freshContext, onResize, setText } from "../lib/dom.js";
+import { colourOf } from "../canvas/paint.js";
 
 const LEAST_TICK_GAP = 64; // CSS pixels
 const WARNING = "#fbbf24";

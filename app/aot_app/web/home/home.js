@@ -1,10 +1,10 @@
 // The first view: upload a video, or open an earlier one.
 
-import { call, Problem, upload } from "./api.js";
-import { acceptDrops, chooseFiles, element, fromTemplate, iconButton, shell } from "./dom.js";
-import { trackingOptions } from "./options.js";
-import { clearErrors } from "./toasts.js";
-import { bytes, count, isOutOfDate, percent, statusOf } from "./words.js";
+import { call, Problem, upload } from "../lib/api.js";
+import { acceptDrops, chooseFiles, element, fromTemplate, iconButton, shell } from "../lib/dom.js";
+import { trackingOptions } from "../lib/options.js";
+import { clearErrors } from "../lib/toasts.js";
+import { bytes, count, isOutOfDate, percent, statusOf } from "../lib/words.js";
 
 const PAGE_SIZE = 12;
 const MASK_NAME = /\.(png|jpe?g|webp|bmp|tiff?|json)$/i;

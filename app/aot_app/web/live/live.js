@@ -1,16 +1,16 @@
 // The live view: the webcam, tracked as it comes.
 
 import { openCamera } from "./camera.js";
-import { fromTemplate, setEnabled, setText } from "./dom.js";
+import { fromTemplate, setEnabled, setText } from "../lib/dom.js";
 import { Feed } from "./feed.js";
-import { setIcon } from "./icons.js";
-import { bindKeys } from "./keys.js";
-import { Objects } from "./objects.js";
-import { trackingOptions } from "./options.js";
+import { setIcon } from "../lib/icons.js";
+import { bindKeys } from "../lib/shortcuts.js";
+import { Objects } from "../canvas/objects.js";
+import { trackingOptions } from "../lib/options.js";
 import { Session } from "./session.js";
-import { Stage } from "./stage.js";
-import { clearErrors, showError } from "./toasts.js";
-import { Tools } from "./tools.js";
+import { Stage } from "../canvas/stage.js";
+import { clearErrors, showError } from "../lib/toasts.js";
+import { Tools } from "../canvas/tools.js";
 
 export async function showLive({ info, signal, mount }) {
   const ui = fromTemplate("live");

@@ -1,18 +1,18 @@
 // The view of one job. It joins the parts, and draws them again whenever one of them changes.
 
-import { acceptDrops, chooseFiles, fromTemplate, setEnabled, setText } from "./dom.js";
+import { acceptDrops, chooseFiles, fromTemplate, setEnabled, setText } from "../lib/dom.js";
 import { setUpDownloads } from "./downloads.js";
 import { Edits } from "./edits.js";
-import { setIcon } from "./icons.js";
+import { setIcon } from "../lib/icons.js";
 import { Job } from "./job.js";
-import { bindKeys } from "./keys.js";
-import { Objects } from "./objects.js";
+import { bindKeys } from "../lib/shortcuts.js";
+import { Objects } from "../canvas/objects.js";
 import { Player } from "./player.js";
-import { Stage } from "./stage.js";
+import { Stage } from "../canvas/stage.js";
 import { renderFindings, renderSummary } from "./summary.js";
 import { Timeline } from "./timeline.js";
-import { Tools } from "./tools.js";
-import { clock } from "./words.js";
+import { Tools } from "../canvas/tools.js";
+import { clock } from "../lib/words.js";
 
 const ADDRESS_DELAY_MS = 300; // browsers limit how often the address may change
 const LONG_STEP = 10;

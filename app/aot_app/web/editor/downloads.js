@@ -1,8 +1,8 @@
 // The dialog of a job's files.
 
-import { request } from "./api.js";
-import { element } from "./dom.js";
-import { icon } from "./icons.js";
+import { request } from "../lib/api.js";
+import { element } from "../lib/dom.js";
+import { icon } from "../lib/icons.js";
 
 export function setUpDownloads(ui, job, exports) {
   const files = [

@@ -1,10 +1,10 @@
 // The toolbar: which tool is in hand, and why clicks cannot be had when they cannot.
 
-import { call } from "./api.js";
-import { fromTemplate, setEnabled, setText } from "./dom.js";
+import { call } from "../lib/api.js";
+import { fromTemplate, setEnabled, setText } from "../lib/dom.js";
 import { isStroke } from "./gestures.js";
-import { bindKeys } from "./keys.js";
-import { sleep } from "./tasks.js";
+import { bindKeys } from "../lib/shortcuts.js";
+import { sleep } from "../lib/tasks.js";
 
 const POLL_MS = 1000;
 

@@ -1,7 +1,7 @@
 // The webcam, as a source of JPEG frames of one size.
 
-import { Problem } from "./api.js";
-import { element } from "./dom.js";
+import { Problem } from "../lib/api.js";
+import { element } from "../lib/dom.js";
 
 const MAX_SIZE = 960;
 const QUALITY = 0.85;

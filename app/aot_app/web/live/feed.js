@@ -1,9 +1,9 @@
 // Sends a camera's frames and the user's marks through a session, and keeps the last picture with its own masks.
 
-import { Problem } from "./api.js";
-import { afterClick, afterStroke, isStroke } from "./gestures.js";
-import { decode, pathsOf } from "./masks.js";
-import { queue, sleep } from "./tasks.js";
+import { Problem } from "../lib/api.js";
+import { afterClick, afterStroke, isStroke } from "../canvas/gestures.js";
+import { decode, pathsOf } from "../lib/masks.js";
+import { queue, sleep } from "../lib/tasks.js";
 
 const IDLE_MS = 50;
 const METER_MS = 2000;
