@@ -20,7 +20,7 @@ from aot.media.results.exports import FORMATS, export
 from tests.media.results.scenes import FRAMES, GREY, NAME, SIZE, labels_at, stored, true_masks, write_clip
 
 HERE = Path(__file__).parent
-DATUMARO = HERE.parents[1] / ".venv-datumaro/bin/python"
+DATUMARO = HERE.parents[2] / ".venv-datumaro/bin/python"
 LATE = 1234  # past both a palette's 254 and MOTS's 999
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:pycocotools")
