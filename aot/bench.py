@@ -1,15 +1,15 @@
 """How fast a model tracks: whole steps, from uint8 frame to labels, on seeded weights."""
 
+import copy
+import io
 import itertools
 import os
 import statistics
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
-from unittest import mock
 
 import cv2
 import numpy as np
@@ -18,8 +18,7 @@ import torch
 from aot.models import checkpoints
 from aot.models.base import Model
 from aot.models.catalog import spec_of
-from aot.models.loading import pick_device, pick_dtype
-from aot.tracking import merging
+from aot.models.devices import pick_device, pick_dtype
 from aot.tracking.tracker import Tracker
 from aot.types import Image, Labels, Size
 from aot_kernels import use_backend
@@ -87,7 +86,7 @@ def measure(model: Model, work: Work, *, cuda_graph: bool = False) -> Timing:
     pairs = [(_seconds(step, model.device), matmul_gflops(model.device, 1)) for _ in range(work.frames)]
     times, rates = zip(*pairs, strict=True)
     median, p95 = np.percentile(times, [50, 95]).tolist()
-    stages = {} if cuda_graph else _stages(model, step)
+    stages = {} if cuda_graph else _stages(tracker, next(scene(work.size, 1)[0]))
     held = sum(tensor.nbytes for tensor in model.state_dict().values()) + tracker.bank_bytes
     peak = held + scratch_peak(step, model.device)
     return Timing(median, p95, stages, statistics.median(rates), peak, tracker.bank_bytes)
@@ -144,25 +143,21 @@ def _now(device: torch.device) -> float:
     return time.perf_counter()
 
 
-def _stages(model: Model, step: Callable[[], object]) -> dict[str, float]:
-    """One more step, with a clock round each stage."""
-    spent = dict.fromkeys(STAGES, 0.0)
+def _stages(tracker: Tracker, frame: Image) -> dict[str, float]:
+    """One more step, by a copy of the tracker whose model notes when its functions begin and end."""
+    model, file, times = copy.copy(tracker.model), io.BytesIO(), list[float]()
 
-    def clocked(stage: str, function: Callable[..., Any], *arguments: Any) -> Any:
-        start = _now(model.device)
+    def clocked(function: Callable[..., Any], *arguments: Any) -> Any:
+        times.append(_now(model.device))
         result = function(*arguments)
-        spent[stage] += _now(model.device) - start
+        times.append(_now(model.device))
         return result
 
-    places = (
-        (model, "resize_frame"),
-        (model, "encode"),
-        (model, "read"),
-        (merging, "merge_in_strips"),
-        (model, "memorise"),
-    )
-    with ExitStack() as stack:
-        for stage, (owner, name) in zip(STAGES, places, strict=True):
-            stack.enter_context(mock.patch.object(owner, name, partial(clocked, stage, getattr(owner, name))))
-        whole = _seconds(step, model.device)
+    for name in ("resize_frame", "encode", "read", "memorise"):
+        setattr(model, name, partial(clocked, getattr(model, name)))
+    tracker.save(file)
+    twin = Tracker.load(model, io.BytesIO(file.getvalue()))
+    whole = _seconds(lambda: twin.step(frame), model.device)
+    resize, _, encode, _, read, merge, memorise = np.diff(times).tolist()
+    spent = dict(zip(STAGES, (resize, encode, read, merge, memorise), strict=True))
     return spent | {"rest": whole - sum(spent.values())}

@@ -1,7 +1,7 @@
 """What a step returns, and the plain types that every layer shares."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +11,9 @@ Image = NDArray[np.uint8]
 
 Labels = NDArray[np.uint16]
 """An object id a pixel, `[height, width]`; 0 is background."""
+
+MaskKind = Literal["auto", "ids", "binary", "colours"]
+"""What the values of a mask picture mean."""
 
 MAX_OBJECT_ID = 65535
 MAX_OBJECTS = 250
@@ -23,6 +26,17 @@ class Size(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.width}×{self.height}"
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """All that masks depend on, besides frames and marks."""
+
+    model: str
+    weights_hash: str
+    precision: str
+    options: dict[str, Any]
+    """The tracker's, with the model's own values filled in."""
 
 
 @dataclass(frozen=True)

@@ -21,20 +21,24 @@ from transformers import Sam2VideoConfig, Sam2VideoInferenceSession, Sam2VideoMo
 
 import aot
 from aot.bench import matmul_gflops
-from aot.models.catalog import SAM, SAM_REPOSITORY, SAM_REVISION
+from aot.models.catalog import CATALOG
 from aot.types import Image, Labels, Size
 
 FULL_MEMORY = 16
 """Frames after which a step reads a reference, 6 recent maps and 15 recent pointers."""
 
+SAM = CATALOG["sam2.1-tiny"]
+
 
 def load_peer(side: int) -> Sam2VideoModel:
-    config = Sam2VideoConfig.from_pretrained(SAM_REPOSITORY, revision=SAM_REVISION)
+    config = Sam2VideoConfig.from_pretrained(SAM.source.repo_id, revision=SAM.source.revision)
     config.image_size = config.prompt_encoder_config.image_size = side
     config.memory_attention_rope_feat_sizes = [side // 16] * 2
     config.vision_config.backbone_config.image_size = [side] * 2
     config.vision_config.backbone_feature_sizes = [[side // stride] * 2 for stride in (4, 8, 16)]
-    return Sam2VideoModel.from_pretrained(SAM_REPOSITORY, revision=SAM_REVISION, config=config).eval()
+    return Sam2VideoModel.from_pretrained(
+        SAM.source.repo_id, revision=SAM.source.revision, config=config
+    ).eval()
 
 
 class Peer:
@@ -91,7 +95,7 @@ def main() -> None:
     arguments = parser.parse_args()
     side, source = arguments.size, Size(480, 854)
 
-    model = aot.load(SAM, device="cpu", precision="fp32")
+    model = aot.load(SAM.name, device="cpu", precision="fp32")
     tracker, peer = aot.Tracker(model, max_size=side), Peer(load_peer(side))
     first, labels = scene(0, source)
     for object_id in (1, 2):

@@ -12,7 +12,7 @@ import torch
 import aot
 from aot.bench import seeded_model
 from aot.models.base import Model
-from aot.models.catalog import CATALOG, SAM
+from aot.models.catalog import CATALOG
 from aot.tracking.banks import bank_bytes
 from aot.types import Size
 
@@ -61,7 +61,7 @@ def main() -> None:
         ]
         on_cpu.append((name, cells))
 
-        max_size = SAM_SIZE_ON_CUDA if name == SAM else max_size
+        max_size = SAM_SIZE_ON_CUDA if CATALOG[name].family == "SAM 2.1" else max_size
         weights = sum(tensor.nbytes for tensor in seeded_model(name, plain=True).state_dict().values())
         needs = [
             TrackerOnCuda(model, max_size=max_size).memory_need(SIZES[size]) for size in ("480p", "1080p")

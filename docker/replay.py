@@ -23,7 +23,7 @@ import PIL.Image
 import psutil
 from stages import Builder, Image
 
-from aot.models.catalog import SAM
+from aot.models.catalog import FALLBACK_MODEL
 from aot_app.client import Client
 
 PROJECT = Path(__file__).resolve().parent.parent
@@ -39,7 +39,7 @@ def check(holds: bool, claim: str) -> None:
 
 def run_job(client: Client, clip: Path) -> str:
     subprocess.run([sys.executable, PROJECT / "examples/make_clip.py", clip], check=True)
-    job = client.jobs.create(clip / "clip.mp4", model=SAM, max_size=256)
+    job = client.jobs.create(clip / "clip.mp4", model=FALLBACK_MODEL, max_size=256)
     client.jobs.label(job.id, 0, clip / "mask.png")
     client.jobs.track(job.id, end=LAST_FRAME)
     client.jobs.wait(job.id)
@@ -107,7 +107,7 @@ def main() -> None:
 
     options = [word for path in args.lend for word in ("--ro-bind", path, path)]
     options += [word for name in args.env for word in ("--setenv", name, os.environ[name])]
-    arguments = {"MODELS": SAM} | dict(pair.split("=", 1) for pair in args.build_arg)
+    arguments = {"MODELS": FALLBACK_MODEL} | dict(pair.split("=", 1) for pair in args.build_arg)
     with TemporaryDirectory(prefix="aot-replay-") as name:
         folder = Path(name)
         base = args.base or folder / "debian"

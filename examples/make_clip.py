@@ -13,8 +13,7 @@ import av
 import cv2
 import numpy as np
 from numpy.typing import NDArray
-
-from aot.media.masks.png import encode_png
+from PIL import Image
 
 WIDTH, HEIGHT, FRAMES, FPS = 640, 360, 48, 24
 PAN = 90  # pixels that the camera travels
@@ -194,16 +193,18 @@ def main() -> None:
             picture = cv2.getRectSubPix(
                 backdrop, (WIDTH, HEIGHT), ((WIDTH - 1) / 2 + PAN * t, (HEIGHT - 1) / 2)
             )
-            labels = np.zeros((HEIGHT, WIDTH), np.uint16)
+            labels = np.zeros((HEIGHT, WIDTH), np.uint8)
             for object_id, (animal, *path) in enumerate(animals, 1):
                 layer = place(animal, t, *path)
                 picture = picture * (1 - layer[..., 3:]) + layer[..., :3]
                 labels[layer[..., 3] > 0.5] = object_id
             frame = av.VideoFrame.from_ndarray(picture.clip(0, 255).astype(np.uint8), "rgb24")
             output.mux(stream.encode(frame))
-            (folder / "truth" / f"{index:05d}.png").write_bytes(encode_png(labels))
+            mask = Image.fromarray(labels)
+            mask.putpalette([0, 0, 0, 128, 0, 0, 0, 128, 0, 128, 128, 0] + [0] * 756)  # DAVIS's first colours
+            mask.save(folder / "truth" / f"{index:05d}.png")
             if index == 0:
-                (folder / "mask.png").write_bytes(encode_png(labels))
+                mask.save(folder / "mask.png")
         output.mux(stream.encode(None))
 
 

@@ -7,12 +7,12 @@ whole and can be captured in a CUDA graph. Object groups are their batch dimensi
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import ClassVar, Literal, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from aot.types import Size
+from aot.types import Recipe, Size
 
 Tensors = tuple[Tensor, ...]
 Shape = tuple[int, ...]
@@ -99,6 +99,18 @@ class Model(nn.Module, ABC):
     @property
     def precision(self) -> str:
         return next(name for name, dtype in PRECISIONS.items() if dtype == self.dtype)
+
+    def recipe(self, options: dict[str, Any]) -> Recipe:
+        return Recipe(self.name, self.weights_hash, self.precision, options)
+
+    def unlikeness(self, recipe: Recipe) -> str | None:
+        """Why this model cannot go on with work that was made by `recipe`, if it cannot."""
+        if (recipe.model, recipe.precision) != (self.name, self.precision):
+            return f"was made with {recipe.model} in {recipe.precision}, not {self.name} in {self.precision}"
+        if recipe.weights_hash != self.weights_hash:
+            hashes = f"{recipe.weights_hash[:12]}, not {self.weights_hash[:12]}"
+            return f"was made with other weights of {self.name}: {hashes}"
+        return None
 
     def key_rules(self) -> KeyRules:
         return self.KEY_RULES

@@ -7,40 +7,59 @@ from aot.errors import ModelError
 
 
 @dataclass(frozen=True)
+class Drive:
+    """The checkpoint trained on YouTube-VOS and DAVIS, in the authors' model zoo."""
+
+    id: str
+
+
+@dataclass(frozen=True)
+class Hub:
+    repo_id: str
+    revision: str
+    filename: str = "model.safetensors"
+
+
+@dataclass(frozen=True)
 class Spec:
     name: str
     family: Literal["AOT", "DeAOT", "Pyramid AOT", "SAM 2.1"]
     encoder: str
     layers: int
     long_term_gap: int | None
-    drive_id: str | None = None
-    """The official checkpoint trained on YouTube-VOS and DAVIS, from the authors' model zoo."""
+    source: Drive | Hub | None = None
+    """Of the official weights."""
 
 
-SAM = "sam2.1-tiny"
-SAM_REPOSITORY = "facebook/sam2.1-hiera-tiny"
-SAM_REVISION = "de431c4043854a71d8101e17995dfe596bf101a5"
-SAM_FILE = "model.safetensors"
+FALLBACK_MODEL = CLICK_MODEL = "sam2.1-tiny"
+"""What `auto` is until an AOT model is installed, and what turns clicks into masks."""
 
 CATALOG = {
     spec.name: spec
     for spec in (
-        Spec("aott", "AOT", "MobileNetV2", 1, None, "1owPmwV4owd_ll6GuilzklqTyAd0ZvbCu"),
-        Spec("aots", "AOT", "MobileNetV2", 2, None, "1beU5E6Mdnr_pPrgjWvdWurKAIwJSz1xf"),
-        Spec("aotb", "AOT", "MobileNetV2", 3, None, "1hH-GOn4GAxHkV8ARcQzsUy8Ax6ndot-A"),
-        Spec("aotl", "AOT", "MobileNetV2", 3, 5, "1L1N2hkSPqrwGgnW9GyFHuG59_EYYfTG4"),
-        Spec("r50-aotl", "AOT", "ResNet-50", 3, 5, "1qJDYn3Ibpquu4ffYoQmVjg1YCbr2JQep"),
+        Spec("aott", "AOT", "MobileNetV2", 1, None, Drive("1owPmwV4owd_ll6GuilzklqTyAd0ZvbCu")),
+        Spec("aots", "AOT", "MobileNetV2", 2, None, Drive("1beU5E6Mdnr_pPrgjWvdWurKAIwJSz1xf")),
+        Spec("aotb", "AOT", "MobileNetV2", 3, None, Drive("1hH-GOn4GAxHkV8ARcQzsUy8Ax6ndot-A")),
+        Spec("aotl", "AOT", "MobileNetV2", 3, 5, Drive("1L1N2hkSPqrwGgnW9GyFHuG59_EYYfTG4")),
+        Spec("r50-aotl", "AOT", "ResNet-50", 3, 5, Drive("1qJDYn3Ibpquu4ffYoQmVjg1YCbr2JQep")),
         Spec("r101-aotl", "AOT", "ResNet-101", 3, 5),
-        Spec("swinb-aotl", "AOT", "Swin-B", 3, 5, "192jCGQZdnuTsvX-CVra-KVZl2q1ZR0vW"),
-        Spec("deaott", "DeAOT", "MobileNetV2", 1, None, "1ThWIZQS03cYWx1EKNN8MIMnJS5eRowzr"),
-        Spec("deaots", "DeAOT", "MobileNetV2", 2, None, "1YwIAV5tBtn5spSFxKLBQBEQGwPHyQlHi"),
-        Spec("deaotb", "DeAOT", "MobileNetV2", 3, None, "1BHxsonnvJXylqHlZ1zJHHc-ymKyq-CFf"),
-        Spec("deaotl", "DeAOT", "MobileNetV2", 3, 5, "18elNz_wi9JyVBcIUYKhRdL08MA-FqHD5"),
-        Spec("r50-deaotl", "DeAOT", "ResNet-50", 3, 5, "1QoChMkTVxdYZ_eBlZhK2acq9KMQZccPJ"),
-        Spec("swinb-deaotl", "DeAOT", "Swin-B", 3, 5, "1g4E-F0RPOx9Nd6J7tU9AE1TjsouL4oZq"),
-        Spec("r50-paot", "Pyramid AOT", "ResNet-50", 4, 5, "1owKz8uS5lEiOH0j4fPtNaOUrirwYYECK"),
-        Spec("swinb-paot", "Pyramid AOT", "Swin-B", 4, 5, "1bDkpJvvVDcY8WPY_rMKB38Nnl47-YSf_"),
-        Spec(SAM, "SAM 2.1", "Hiera-T", 4, None),
+        Spec("swinb-aotl", "AOT", "Swin-B", 3, 5, Drive("192jCGQZdnuTsvX-CVra-KVZl2q1ZR0vW")),
+        Spec("deaott", "DeAOT", "MobileNetV2", 1, None, Drive("1ThWIZQS03cYWx1EKNN8MIMnJS5eRowzr")),
+        Spec("deaots", "DeAOT", "MobileNetV2", 2, None, Drive("1YwIAV5tBtn5spSFxKLBQBEQGwPHyQlHi")),
+        Spec("deaotb", "DeAOT", "MobileNetV2", 3, None, Drive("1BHxsonnvJXylqHlZ1zJHHc-ymKyq-CFf")),
+        Spec("deaotl", "DeAOT", "MobileNetV2", 3, 5, Drive("18elNz_wi9JyVBcIUYKhRdL08MA-FqHD5")),
+        Spec("r50-deaotl", "DeAOT", "ResNet-50", 3, 5, Drive("1QoChMkTVxdYZ_eBlZhK2acq9KMQZccPJ")),
+        Spec("swinb-deaotl", "DeAOT", "Swin-B", 3, 5, Drive("1g4E-F0RPOx9Nd6J7tU9AE1TjsouL4oZq")),
+        Spec("r50-paot", "Pyramid AOT", "ResNet-50", 4, 5, Drive("1owKz8uS5lEiOH0j4fPtNaOUrirwYYECK")),
+        Spec("swinb-paot", "Pyramid AOT", "Swin-B", 4, 5, Drive("1bDkpJvvVDcY8WPY_rMKB38Nnl47-YSf_")),
+        Spec(
+            "sam2.1-tiny",
+            "SAM 2.1",
+            "Hiera-T",
+            4,
+            None,
+            Hub("facebook/sam2.1-hiera-tiny", "de431c4043854a71d8101e17995dfe596bf101a5"),
+        ),
     )
 }
 

@@ -20,12 +20,18 @@ from aot.models.sam2 import Sam2
 
 State = dict[str, Tensor]
 
+_FAMILIES: dict[str, Callable[[Spec], Model]] = {
+    "AOT": Aot,
+    "DeAOT": DeAot,
+    "Pyramid AOT": PyramidAot,
+    "SAM 2.1": Sam2,
+}
+
 
 def skeleton(spec: Spec) -> Model:
     """The network without weights: it cannot run until `fill` gives it some."""
     with torch.device("meta"):
-        families: dict[str, Callable[[Spec], Model]] = {"AOT": Aot, "DeAOT": DeAot, "Pyramid AOT": PyramidAot}
-        model = families[spec.family](spec) if spec.family in families else Sam2()
+        model = _FAMILIES[spec.family](spec)
     model.name = spec.name
     return model
 

@@ -1,16 +1,14 @@
 """`aot.load`: a model by name, on a device, in a precision."""
 
 import logging
-import re
 from os import PathLike
 from pathlib import Path
 
-import torch
-
-from aot.errors import InputError, ModelError
+from aot.errors import ModelError
 from aot.models import checkpoints, weights
-from aot.models.base import PRECISIONS, Model
-from aot.models.catalog import SAM, spec_of
+from aot.models.base import Model
+from aot.models.catalog import FALLBACK_MODEL, spec_of
+from aot.models.devices import pick_device, pick_dtype
 
 log = logging.getLogger("aot")
 
@@ -40,11 +38,11 @@ def load(
         spec = checkpoints.identify(path) if name == "auto" else spec_of(name)
     else:
         spec = spec_of(weights.resolve(name, where.type))
-        if name == "auto" and spec.name == SAM:
+        if name == "auto" and spec.name == FALLBACK_MODEL:
             log.warning(
                 "Using %s. `aot models pull deaott` gets a faster model, "
                 "which tracks ten objects for the price of one.",
-                SAM,
+                FALLBACK_MODEL,
             )
         if not download and not weights.is_installed(spec.name):
             raise ModelError(f"{spec.name} is not installed. Run `aot models pull {spec.name}`.")
@@ -52,37 +50,3 @@ def load(
     model = checkpoints.load_checkpoint(spec, path)
     model.place(where, dtype)
     return model
-
-
-def pick_device(name: str) -> torch.device:
-    name = str(name)
-    if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "cpu"
-    if name == "cpu":
-        return torch.device("cpu")
-    if not (match := re.fullmatch(r"cuda(?::(\d+))?", name)):
-        raise InputError(f"The device must be auto, cpu, cuda or cuda:N, not {name!r}.")
-    index, count = int(match[1] or 0), torch.cuda.device_count()
-    if index >= count:
-        raise InputError(f"There is no device {name}: this torch sees {count} CUDA devices.")
-    return torch.device("cuda", index)
-
-
-def pick_dtype(precision: str, device: torch.device) -> torch.dtype:
-    if precision == "auto":
-        precision = "fp16" if device.type == "cuda" else "fp32"
-    if precision not in PRECISIONS:
-        raise InputError(f"The precision must be auto, {', '.join(PRECISIONS)}, not {precision!r}.")
-    if device.type == "cpu" and precision == "fp16":
-        raise InputError("fp16 is for CUDA. On a CPU use fp32, or bf16 if it has the instructions.")
-    if precision == "bf16" and not _has_bf16(device):
-        raise InputError(
-            f"{device} has no bf16 instructions, and would be many times slower. Use precision auto."
-        )
-    return PRECISIONS[precision]
-
-
-def _has_bf16(device: torch.device) -> bool:
-    if device.type == "cuda":
-        return torch.cuda.get_device_capability(device) >= (8, 0)
-    return any(torch.cpu.get_capabilities().get(feature) for feature in ("avx512_bf16", "amx_bf16", "bf16"))

@@ -10,7 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from aot.errors import ModelError
-from aot.models.catalog import AUTO_ORDER, CATALOG, SAM, SAM_FILE, SAM_REPOSITORY, SAM_REVISION, spec_of
+from aot.models.catalog import AUTO_ORDER, FALLBACK_MODEL, Hub, spec_of
 
 TIMEOUT_SECONDS = 30
 """Of silence, not of the whole download."""
@@ -25,10 +25,10 @@ def model_dir() -> Path:
 def installed_path(name: str) -> Path | None:
     if (path := _own_path(name)).is_file():
         return path
-    if name == SAM:
+    if isinstance(source := spec_of(name).source, Hub):
         from huggingface_hub import try_to_load_from_cache
 
-        if isinstance(cached := try_to_load_from_cache(SAM_REPOSITORY, SAM_FILE, revision=SAM_REVISION), str):
+        if isinstance(cached := try_to_load_from_cache(**vars(source)), str):
             return Path(cached)
     return None
 
@@ -37,15 +37,11 @@ def is_installed(name: str) -> bool:
     return installed_path(name) is not None
 
 
-def installed() -> list[str]:
-    return list(filter(is_installed, CATALOG))
-
-
 def resolve(name: str, device_type: str) -> str:
     """The catalog name that `name` means. `auto` chooses an AOT model only if it is installed."""
     if name != "auto":
         return spec_of(name).name
-    return next(filter(is_installed, AUTO_ORDER[device_type]), SAM)
+    return next(filter(is_installed, AUTO_ORDER[device_type]), FALLBACK_MODEL)
 
 
 def pull(name: str) -> Path:
@@ -53,18 +49,18 @@ def pull(name: str) -> Path:
     if path := installed_path(name):
         return path
     by_hand = f"run `aot models add {name} FILE`"
-    if name == SAM:
+    if isinstance(source := spec_of(name).source, Hub):
         from huggingface_hub import hf_hub_download
 
         try:
-            return Path(hf_hub_download(SAM_REPOSITORY, SAM_FILE, revision=SAM_REVISION))
+            return Path(hf_hub_download(**vars(source)))
         except Exception as error:  # the hub's errors and its HTTP client's have no common base
-            link = f"https://huggingface.co/{SAM_REPOSITORY}/resolve/{SAM_REVISION}/{SAM_FILE}"
+            link = f"https://huggingface.co/{source.repo_id}/resolve/{source.revision}/{source.filename}"
             raise ModelError(f"Could not download {name}: {error}\nGet {link} and {by_hand}.") from error
 
     import gdown
 
-    drive_id, mirror = spec_of(name).drive_id, os.environ.get("AOT_MODEL_MIRROR")
+    drive_id, mirror = source and source.id, os.environ.get("AOT_MODEL_MIRROR")
     if mirror:
         url = f"{mirror.rstrip('/')}/{name}.pth"
     elif drive_id:
@@ -100,7 +96,7 @@ def add(name: str, file: Path) -> Path:
 
 
 def _own_path(name: str) -> Path:
-    return model_dir() / f"{spec_of(name).name}.{'safetensors' if name == SAM else 'pth'}"
+    return model_dir() / f"{name}.{'safetensors' if isinstance(spec_of(name).source, Hub) else 'pth'}"
 
 
 def _check(name: str, file: Path) -> None:

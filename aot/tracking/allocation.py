@@ -1,13 +1,11 @@
 """When a video needs new banks, and the memory that is promised for them first."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
-from aot.errors import CapacityError
 from aot.tracking import snapshot
 from aot.tracking.banks import Banks, Ledger, bank_bytes, bank_shapes
 from aot.tracking.stepping import Stepper
@@ -77,12 +75,3 @@ class Allocator:
     def _promise(self, stepper: Stepper, groups: int, capacity: int) -> None:
         if self.reserve is not None:
             self.reserve(*self.need(stepper, groups, capacity))
-
-
-@contextmanager
-def computing_on(device: torch.device) -> Iterator[None]:
-    try:
-        with torch.inference_mode(), torch.cuda.device(device if device.type == "cuda" else -1):
-            yield
-    except torch.OutOfMemoryError as error:
-        raise CapacityError(f"{device} is out of memory. Lower max_size or max_memory_frames.") from error

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from aot.models.base import Entry, Layout, Memory, Shape
+from aot.models.devices import upload
 from aot.tracking.eviction import Held, choose_victim
 
 
@@ -30,12 +31,6 @@ def bank_shapes(layout: Layout, groups: int, capacity: int) -> list[Shape]:
 
 def bank_bytes(layout: Layout, groups: int, capacity: int, dtype: torch.dtype) -> int:
     return sum(map(math.prod, bank_shapes(layout, groups, capacity))) * dtype.itemsize
-
-
-def upload(array: np.ndarray, device: torch.device) -> Tensor:
-    """To the device without waiting for it; on a CPU, without a copy."""
-    tensor = torch.from_numpy(np.require(array, requirements=["C", "W"]))
-    return tensor if device.type == "cpu" else tensor.pin_memory().to(device, non_blocking=True)
 
 
 class Banks:

@@ -1,5 +1,6 @@
 """A function of tensors, recorded once as a CUDA graph and then replayed with one launch."""
 
+import os
 from collections.abc import Callable
 from typing import Generic, TypeVar
 
@@ -9,6 +10,10 @@ from torch import Tensor
 from aot.errors import InputError
 
 Output = TypeVar("Output")
+
+
+def use_graphs(asked: bool | None, device: torch.device) -> bool:
+    return os.environ.get("AOT_CUDA_GRAPHS") == "1" and device.type == "cuda" if asked is None else asked
 
 
 def capture(run: Callable[[], Output], device: torch.device) -> tuple[Output, Callable[[], None]]:

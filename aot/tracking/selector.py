@@ -7,14 +7,14 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from aot import checks
 from aot.errors import InputError, LimitError, ModelError
 from aot.models.base import Model
-from aot.models.catalog import SAM
+from aot.models.catalog import CLICK_MODEL
+from aot.models.devices import computing_on, upload
 from aot.models.sam2 import Sam2
 from aot.models.sam2.prompts import PointKind
-from aot.tracking import checks
-from aot.tracking.allocation import computing_on
-from aot.tracking.banks import upload
+from aot.options import TRACKER_OPTIONS
 from aot.types import Image
 
 Point = tuple[float, float]
@@ -32,10 +32,14 @@ class Selector:
     def __init__(self, model: Model, frame: Image, max_size: int | None = None) -> None:
         if not isinstance(model, Sam2):
             raise ModelError(
-                f"{model.name} takes no clicks or boxes. Select with {SAM}; any model tracks its mask."
+                f"{model.name} takes no clicks or boxes. Select with {CLICK_MODEL}, and track with either."
             )
         self._model, self._source = model, checks.frame_size(frame)
-        max_size = model.traits.max_size if max_size is None else checks.working_limit(max_size)
+        max_size = (
+            model.traits.max_size
+            if max_size is None
+            else TRACKER_OPTIONS["max_size"].check("max_size", max_size)
+        )
         self._size = model.working_size(self._source, max_size)
         with computing_on(model.device):
             self._features = model.encode(model.resize_frame(upload(frame, model.device), self._size))

@@ -16,11 +16,11 @@ from torch import Tensor
 
 from aot.errors import InputError
 from aot.files import atomic_path
-from aot.tracking import checks
+from aot.options import TRACKER_OPTIONS, settled, whole_number
 from aot.tracking.banks import Ledger
 from aot.tracking.eviction import Held
 from aot.tracking.objects import REMOVED
-from aot.types import MAX_OBJECT_ID, MAX_OBJECTS, Size
+from aot.types import MAX_OBJECT_ID, MAX_OBJECTS, Recipe, Size
 
 VERSION = 1
 _KEY = "aot-runtime"
@@ -31,10 +31,7 @@ File = str | PathLike[str] | BinaryIO
 
 @dataclass(frozen=True)
 class SnapshotInfo:
-    model: str
-    weights_hash: str
-    precision: str
-    options: dict[str, Any]
+    recipe: Recipe
     frame_count: int
     source_size: Size | None
     groups: tuple[tuple[int, ...], ...]
@@ -47,8 +44,9 @@ class SnapshotInfo:
 
 def write(file: File, info: SnapshotInfo, banks: list[Tensor]) -> None:
     tensors = {f"bank.{index}": bank.contiguous().cpu() for index, bank in enumerate(banks)}
-    metadata = {_KEY: json.dumps({"version": VERSION, **vars(info)}, default=vars)}
-    data = safetensors.torch.save(tensors, metadata)
+    state = {"version": VERSION, **vars(info.recipe), **vars(info)}
+    del state["recipe"]
+    data = safetensors.torch.save(tensors, {_KEY: json.dumps(state, default=vars)})
     if isinstance(file, str | PathLike):
         with atomic_path(Path(file)) as partial:
             partial.write_bytes(data)
@@ -96,7 +94,7 @@ def _opened(file: File) -> AbstractContextManager[BinaryIO]:
 
 
 def _parse(state: dict[str, Any]) -> SnapshotInfo:
-    number = checks.whole_number
+    number = whole_number
     frame_count, size = number("frame_count", state["frame_count"], 0, 2**31 - 2**24), state["source_size"]
 
     def frame(value: Any) -> int:
@@ -105,11 +103,9 @@ def _parse(state: dict[str, Any]) -> SnapshotInfo:
     def ids(values: Any) -> tuple[int, ...]:
         return tuple(number("an id", value, REMOVED, MAX_OBJECT_ID) for value in values)
 
+    options = settled(TRACKER_OPTIONS, {name: state["options"][name] for name in TRACKER_OPTIONS})
     info = SnapshotInfo(
-        str(state["model"]),
-        str(state["weights_hash"]),
-        str(state["precision"]),
-        checks.tracker_options(**state["options"]),
+        Recipe(str(state["model"]), str(state["weights_hash"]), str(state["precision"]), options),
         frame_count,
         None if size is None else Size(*(number("a side", side, 1) for side in size)),
         tuple(map(ids, state["groups"])),
@@ -128,7 +124,7 @@ def _parse(state: dict[str, Any]) -> SnapshotInfo:
         raise ValueError("its objects are too many, or one has two slots.")
     for group, ledger in zip(info.groups, info.ledgers, strict=True):
         frames = [held.frame for held in ledger.long]
-        room = info.options["max_memory_frames"] or len(frames)
+        room = options["max_memory_frames"] or len(frames)
         if size is None or max(group) <= 0 or not 0 < len(frames) == len(set(frames)) <= room:
             raise ValueError("a group's memory does not add up.")
     return info

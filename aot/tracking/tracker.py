@@ -1,21 +1,23 @@
 """One video's state, and the step that every front door calls."""
 
-import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, NamedTuple, Unpack
 
 import cv2
 import numpy as np
 import torch
 from torch import Tensor
 
+from aot import checks
 from aot.errors import InputError
 from aot.models.base import PRECISIONS, Entry, Model, Tensors
-from aot.tracking import checks, measuring, snapshot
-from aot.tracking.allocation import Allocator, Reserve, computing_on
-from aot.tracking.banks import Banks, Ledger, upload
-from aot.tracking.cuda_graph import Replay
+from aot.models.devices import computing_on, upload
+from aot.options import TRACKER_OPTIONS, TrackerOptions, settled
+from aot.tracking import measuring, snapshot
+from aot.tracking.allocation import Allocator, Reserve
+from aot.tracking.banks import Banks, Ledger
+from aot.tracking.cuda_graph import Replay, use_graphs
 from aot.tracking.eviction import Held
 from aot.tracking.objects import ObjectTable
 from aot.tracking.stepping import Prediction, Stepper
@@ -32,14 +34,38 @@ class PreparedFrame:
     features: Tensors
 
 
+@dataclass(frozen=True)
+class _Plan:
+    """The objects and banks that a step will leave, and what the user said of its frame."""
+
+    stepper: Stepper
+    objects: ObjectTable
+    banks: Banks | None
+    given: Labels | None
+    shown: set[int]
+    absent: set[int]
+    restarted: set[int]
+
+
+class _Rows(NamedTuple):
+    """Row i of the entry is for `groups[i]`."""
+
+    entry: Entry
+    groups: Sequence[int]
+
+
+class _Outcome(NamedTuple):
+    labels: Labels
+    scores: Scores
+    predicted: _Rows | None = None
+    reference: _Rows | None = None
+
+
 class Tracker:
     """Follows objects through the frames of one video. Use it from one thread at a time.
 
     Args:
-        long_term_gap: Frames between long-term entries; None keeps references only.
-        max_memory_frames: Long-term entries at most; None never evicts, and so grows with the video.
-        bank_dtype: How memory is stored.
-        max_size: The limit on the long side at which the network sees a frame.
+        options: Those of `aot.options.TrackerOptions`, which decide the masks.
         reserve: Called with what `memory_need` gives, before each allocation. It refuses by raising.
         cuda_graph: Replay ordinary steps as a CUDA graph; by default, if AOT_CUDA_GRAPHS is 1.
     """
@@ -48,28 +74,21 @@ class Tracker:
         self,
         model: Model,
         *,
-        long_term_gap: int | Literal["auto"] | None = "auto",
-        max_memory_frames: int | None = 10,
-        bank_dtype: Literal["fp16", "fp32"] = "fp16",
-        max_size: int | Literal["auto"] = "auto",
         reserve: Reserve | None = None,
         cuda_graph: bool | None = None,
+        **options: Unpack[TrackerOptions],
     ) -> None:
-        traits = model.traits
-        self._options = checks.tracker_options(
-            traits.long_term_gap if long_term_gap == "auto" else long_term_gap,
-            max_memory_frames,
-            bank_dtype,
-            traits.max_size if max_size == "auto" else max_size,
-        )
-        if cuda_graph is None:
-            cuda_graph = os.environ.get("AOT_CUDA_GRAPHS") == "1" and model.device.type == "cuda"
+        chosen = self._options = settled(TRACKER_OPTIONS, options, model.traits)
         self.model = model
         self.frame_count = 0
         self._allocator = Allocator(
-            max_memory_frames, PRECISIONS[bank_dtype], self.frame_batch, cuda_graph, reserve
+            chosen["max_memory_frames"],
+            PRECISIONS[chosen["bank_dtype"]],
+            self.frame_batch,
+            use_graphs(cuda_graph, model.device),
+            reserve,
         )
-        self._objects = ObjectTable(traits.group_size)
+        self._objects = ObjectTable(model.traits.group_size)
         self._stepper: Stepper | None = None
         self._banks: Banks | None = None
         self._replays: dict[bool, Replay[Prediction]] = {}
@@ -128,22 +147,11 @@ class Tracker:
         stepper = self._stepper_for(source)
         if isinstance(frame, PreparedFrame) and frame.stepper != stepper:
             raise InputError("This frame was prepared for another model or working size.")
-        absent = set(absent)
         with computing_on(self.model.device):
-            if labels is not None or absent:
-                given = np.zeros(source, np.uint16) if labels is None else checks.labels_for(source, labels)
-                mask, scores = self._step_reference(stepper, frame, given, absent)
-            elif self._banks is not None:
-                groups = range(len(self._objects.groups))
-                self._adopt(self._objects, self._allocator.fit(self._banks, stepper, len(groups), groups))
-                prediction = self._predict(stepper, frame)
-                self._remember(prediction.entry, groups)
-                mask, scores = self._fetch(prediction)
-            else:
-                mask, scores = np.zeros(source, np.uint16), {}
-        self._stepper = stepper
-        self.frame_count += 1
-        return StepResult(mask, measuring.describe(mask, scores))
+            plan = self._plan(stepper, labels, set(absent))
+            outcome = self._compute(plan, frame)
+            self._commit(plan, outcome)
+        return StepResult(outcome.labels, measuring.describe(outcome.labels, outcome.scores))
 
     def remove(self, object_id: int) -> None:
         """Stop tracking an object for good. The same id in later labels is a new object."""
@@ -154,11 +162,10 @@ class Tracker:
 
     def save(self, file: snapshot.File) -> None:
         """Write a snapshot, from which `load` continues with the same masks."""
-        model, banks = self.model, self._banks
-        identity = model.name, model.weights_hash, model.precision, self._options
+        banks, recipe = self._banks, self.model.recipe(self._options)
         ledgers = tuple(banks.ledgers) if banks else ()
         info = snapshot.SnapshotInfo(
-            *identity, self.frame_count, self.source_size, self._objects.groups, ledgers
+            recipe, self.frame_count, self.source_size, self._objects.groups, ledgers
         )
         snapshot.write(
             file, info, [bank[:, : banks.longest] for bank in banks.long] + banks.short if banks else []
@@ -168,16 +175,11 @@ class Tracker:
     def load(cls, model: Model, file: snapshot.File, *, reserve: Reserve | None = None) -> "Tracker":
         """Continue from a snapshot that was made with the same model, weights and precision."""
         info = snapshot.describe(file)
-        if (info.model, info.precision) != (model.name, model.precision):
-            raise InputError(
-                f"This snapshot is of {info.model} in {info.precision}, "
-                f"not {model.name} in {model.precision}."
-            )
-        if info.weights_hash != model.weights_hash:
-            raise InputError(f"This snapshot was made with other weights of {model.name}.")
+        if unlikeness := model.unlikeness(info.recipe):
+            raise InputError(f"This snapshot {unlikeness}.")
         if any(len(group) != model.traits.group_size for group in info.groups):
             raise snapshot.damaged("its groups have another size than its model's.")
-        tracker = cls(model, reserve=reserve, **info.options)
+        tracker = cls(model, reserve=reserve, **info.recipe.options)
         tracker.frame_count = info.frame_count
         if info.source_size is not None:
             stepper = tracker._stepper = tracker._stepper_for(info.source_size)
@@ -187,41 +189,68 @@ class Tracker:
                 tracker._adopt(ObjectTable(model.traits.group_size, info.groups), banks)
         return tracker
 
-    def _step_reference(
-        self, stepper: Stepper, frame: Image | PreparedFrame, given: Labels, absent: set[int]
-    ) -> tuple[Labels, Scores]:
-        shown = set(np.flatnonzero(np.bincount(given.ravel())).tolist()) - {0}
+    def _plan(self, stepper: Stepper, labels: np.ndarray | None, absent: set[int]) -> _Plan:
+        given = None if labels is None else checks.labels_for(stepper.source, labels)
+        shown = set() if given is None else set(np.flatnonzero(np.bincount(given.ravel())).tolist()) - {0}
         if both := shown & absent:
             raise InputError(f"Object {min(both)} is both in the labels and marked absent.")
         for object_id in absent:
             self._objects.place(object_id)
-        objects, restarted = self._objects.admit(shown)
-        groups, old_groups = len(objects.groups), len(self._objects.groups)
-        banks = self._allocator.fit(self._banks, stepper, groups, range(old_groups))
-        assert banks is not None
+        objects, restarted = self._objects.admit(shown) if shown else (self._objects, set())
+        banks, kept = None, range(len(self._objects.groups))
+        if objects.groups:
+            banks = self._allocator.fit(self._banks, stepper, len(objects.groups), kept)
+        return _Plan(stepper, objects, banks, given, shown, absent, restarted)
 
-        if not isinstance(frame, PreparedFrame):
+    def _compute(self, plan: _Plan, frame: Image | PreparedFrame) -> _Outcome:
+        """Changes nothing, and ends with the mask on the host."""
+        stepper, objects, told = plan.stepper, plan.objects, plan.shown | plan.absent
+        if told and not isinstance(frame, PreparedFrame):
             frame = self.prepare([frame])[0]
+        old_groups = range(len(self._objects.groups))
         prediction = self._predict(stepper, frame) if old_groups else None
-        labels, scores = self._fetch(prediction) if prediction else (given, {})
-        labels = np.where((given > 0) | np.isin(labels, list(shown | absent)), given, labels)
-        scores |= dict.fromkeys(shown | absent, (1.0, 1.0))
+        labels, scores = self._fetch(prediction) if prediction else (np.zeros(stepper.source, np.uint16), {})
+        if not told:
+            return _Outcome(labels, scores, _Rows(prediction.entry, old_groups) if prediction else None)
 
-        told = {objects.place(object_id)[0] for object_id in shown | absent}
-        taught = list(range(groups)) if self.model.traits.remembers_mask else sorted(told)
-        masks = stepper.group_masks(upload(objects.to_numbers(labels), self.model.device), groups)
-        entry = self.model.memorise_reference(frame.features, masks[taught], objects.slots)
+        assert isinstance(frame, PreparedFrame)
+        given = np.zeros_like(labels) if plan.given is None else plan.given
+        labels = np.where((given > 0) | np.isin(labels, list(told)), given, labels)
+        teaching = objects.ids if self.model.traits.remembers_mask else told
+        taught = sorted({objects.place(object_id)[0] for object_id in teaching})
+        numbers = upload(objects.to_numbers(labels), self.model.device)
+        masks = stepper.group_masks(numbers, len(objects.groups))[taught]
+        reference = _Rows(self.model.memorise_reference(frame.features, masks, objects.slots), taught)
+        predicted = None
+        if prediction and (others := [group for group in old_groups if group not in taught]):
+            predicted = _Rows(Entry(*(tuple(x[others] for x in part) for part in prediction.entry)), others)
+        return _Outcome(labels, scores | dict.fromkeys(told, (1.0, 1.0)), predicted, reference)
 
-        self._adopt(objects, banks)  # nothing has changed before this line
-        if prediction and (others := [group for group in range(old_groups) if group not in taught]):
-            self._remember(Entry(*(tuple(x[others] for x in part) for part in prediction.entry)), others)
-        for row, group in enumerate(taught):
-            if group in restarted:
-                banks.ledgers[group] = Ledger()
-            held = Held(self.frame_count, True, tuple(sorted(shown.intersection(objects.groups[group]))))
-            banks.store_long(group, entry, row, held, objects.ids)
-        banks.store_short(taught, entry, self.frame_count)
-        return labels, scores
+    def _commit(self, plan: _Plan, outcome: _Outcome) -> None:
+        """Copies into banks that exist, and so cannot run out of memory."""
+        objects, banks, frame, gap = (
+            plan.objects,
+            plan.banks,
+            self.frame_count,
+            self._options["long_term_gap"],
+        )
+        self._adopt(objects, banks)
+        if banks and outcome.predicted:
+            entry, groups = outcome.predicted
+            banks.store_short(groups, entry, frame)
+            for row, group in enumerate(groups if gap is not None and entry.long else ()):
+                if frame - max(held.frame for held in banks.ledgers[group].long) >= gap:
+                    banks.store_long(group, entry, row, Held(frame), objects.ids)
+        if banks and outcome.reference:
+            entry, groups = outcome.reference
+            for row, group in enumerate(groups):
+                if group in plan.restarted:
+                    banks.ledgers[group] = Ledger()
+                held = Held(frame, True, tuple(sorted(plan.shown.intersection(objects.groups[group]))))
+                banks.store_long(group, entry, row, held, objects.ids)
+            banks.store_short(groups, entry, frame)
+        self._stepper = plan.stepper
+        self.frame_count += 1
 
     def _predict(self, stepper: Stepper, frame: Image | PreparedFrame) -> Prediction:
         banks, device, prepared = self._banks, self.model.device, isinstance(frame, PreparedFrame)
@@ -249,16 +278,6 @@ class Tracker:
         rows = zip(self._objects.groups, pairs, strict=True)
         by_id = {held: tuple(pair) for row in rows for held, pair in zip(*row, strict=False) if held > 0}
         return np.asarray(labels, np.uint16), by_id
-
-    def _remember(self, entry: Entry, groups: Sequence[int]) -> None:
-        """Keep an ordinary frame's entry."""
-        banks, gap = self._banks, self._options["long_term_gap"]
-        assert banks is not None
-        banks.store_short(groups, entry, self.frame_count)
-        if gap is not None and entry.long:
-            for row, group in enumerate(groups):
-                if self.frame_count - max(held.frame for held in banks.ledgers[group].long) >= gap:
-                    banks.store_long(group, entry, row, Held(self.frame_count), self._objects.ids)
 
     def _stepper_for(self, source: Size) -> Stepper:
         if self._stepper is not None and source != self._stepper.source:

@@ -10,7 +10,7 @@ import torch
 
 import aot
 from aot.models import weights
-from aot.models.catalog import AUTO_ORDER, CATALOG, SAM
+from aot.models.catalog import AUTO_ORDER, CATALOG, FALLBACK_MODEL
 from tests.parity import cases
 
 
@@ -119,7 +119,7 @@ def test_a_failed_download_gives_the_link_and_leaves_nothing(name, cause, mirror
     (mirror / "deaott.pth").write_text("<html>Too many users have downloaded this file.</html>")
     with pytest.raises(aot.ModelError, match=cause) as failure:
         aot.load(name)
-    assert CATALOG[name].drive_id in str(failure.value) and f"aot models add {name} FILE" in str(
+    assert CATALOG[name].source.id in str(failure.value) and f"aot models add {name} FILE" in str(
         failure.value
     )
     assert not list(model_dir.iterdir())
@@ -127,13 +127,13 @@ def test_a_failed_download_gives_the_link_and_leaves_nothing(name, cause, mirror
 
 def test_auto_takes_sam_until_an_aot_model_is_installed(deaott_checkpoint, model_dir, caplog):
     with caplog.at_level(logging.WARNING, "aot"):
-        assert aot.load(device="cpu").name == SAM
+        assert aot.load(device="cpu").name == FALLBACK_MODEL
     assert "aot models pull deaott" in caplog.text
     weights.add("deaott", deaott_checkpoint)
     assert aot.load(device="cpu").name == weights.resolve("auto", "cuda") == "deaott"
     (model_dir / "r50-deaotl.pth").touch()
     assert (weights.resolve("auto", "cpu"), weights.resolve("auto", "cuda")) == ("deaott", "r50-deaotl")
-    assert all(sorted([*order, SAM]) == sorted(CATALOG) for order in AUTO_ORDER.values())
+    assert all(sorted([*order, FALLBACK_MODEL]) == sorted(CATALOG) for order in AUTO_ORDER.values())
 
 
 @pytest.mark.parametrize(

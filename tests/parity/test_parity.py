@@ -3,7 +3,7 @@ import pytest
 import torch
 
 import aot
-from aot.models.catalog import CATALOG, SAM
+from aot.models.catalog import CATALOG
 from tests.parity import cases
 
 FREE_RUNNING = ["aott", "deaott", "r50-deaotl"]
@@ -16,7 +16,7 @@ def seeded(name, folder, **placement):
     return model
 
 
-@pytest.mark.parametrize("name", [name for name in CATALOG if name != SAM])
+@pytest.mark.parametrize("name", [name for name, spec in CATALOG.items() if spec.family != "SAM 2.1"])
 def test_maps_and_logits_equal_the_authors(name, tmp_path):
     model, wanted = seeded(name, tmp_path, device="cpu"), cases.expected(name)
     for key, sample in cases.encoder_samples(model).items():

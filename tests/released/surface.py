@@ -2,6 +2,7 @@
 
 import dataclasses
 import inspect
+import typing
 from importlib import import_module
 
 import typer
@@ -38,6 +39,9 @@ def _described(name, value):
         for place, parameter in enumerate(inspect.signature(value).parameters.values()):
             if parameter.kind is parameter.POSITIONAL_OR_KEYWORD:
                 yield f"{name}({parameter.name} at {place})"
+            if typing.get_origin(parameter.annotation) is typing.Unpack:
+                (keywords,) = typing.get_args(parameter.annotation)
+                yield from (f"{name}({keyword}=)" for keyword in keywords.__optional_keys__)
             if parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
                 yield f"{name}({parameter.name}{'' if parameter.default is parameter.empty else '='})"
 

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import count
-from typing import Any
 
 from aot.media.masks.png import MAX_PALETTE_ID, colour_of
 
@@ -23,20 +22,6 @@ class Legend:
     names: dict[int, str] = field(default_factory=dict)
     used: set[int] = field(default_factory=set)
     """Every id met so far, so that a new colour or name takes none of them."""
-
-    def to_json(self) -> dict[str, Any]:
-        return {
-            "colours": {str(object_id): colour for object_id, colour in self.colours.items()},
-            "names": {str(object_id): name for object_id, name in self.names.items()},
-            "used": sorted(self.used),
-        }
-
-    @classmethod
-    def from_json(cls, data: dict[str, Any]) -> "Legend":
-        colours, names = (
-            {int(key): text for key, text in data[part].items()} for part in ("colours", "names")
-        )
-        return cls(colours, names, set(data["used"]))
 
     def copy(self) -> "Legend":
         return Legend(dict(self.colours), dict(self.names), set(self.used))

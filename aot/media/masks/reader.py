@@ -13,14 +13,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 from PIL.Image import Image as Picture
 
+from aot.checks import as_labels
 from aot.errors import InputError, LimitError
 from aot.media.masks.coco import coco_images
 from aot.media.masks.json_fields import JsonReading, name_of, parse
 from aot.media.masks.labelme import labelme_labels
 from aot.media.masks.legend import Legend
-from aot.media.masks.painted.meaning import MaskKind, PictureReading
+from aot.media.masks.painted.meaning import PictureReading
 from aot.media.video.pictures import MAX_PIXELS, NotAPictureError, open_picture, shown_size, upright
-from aot.types import MAX_OBJECT_ID, MAX_OBJECTS, Labels, Size
+from aot.types import MAX_OBJECTS, Labels, MaskKind, Size
 
 _EMPTY = "The mask is empty: every pixel is background. Mark at least one object."
 
@@ -99,16 +100,7 @@ class MaskReader:
 
     def read_array(self, array: ArrayLike) -> Mask:
         """`[height, width]` of ids, exactly, or of booleans."""
-        values = np.asarray(array)
-        if values.ndim != 2 or not values.size or values.dtype.kind not in "biu":
-            raise InputError(
-                f"A mask array is [height, width] of integers, not {list(values.shape)} of {values.dtype}."
-            )
-        if values.min() < 0 or values.max() > MAX_OBJECT_ID:
-            raise InputError(
-                f"The mask runs from {values.min()} to {values.max()}. Ids go from 1 to {MAX_OBJECT_ID}."
-            )
-        return self._finish(lambda *_: values.astype(np.uint16))
+        return self._finish(lambda *_: as_labels(array))
 
     def _picture(self, picture: Picture, lossy: bool) -> Mask:
         return self._finish(lambda *state: PictureReading(self._kind, lossy, *state).labels(picture))

@@ -1,78 +1,33 @@
 """A run's stored result, from which `result.json`, the overlay and every export are made."""
 
 import json
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, field, replace
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from pydantic import TypeAdapter
 
 from aot.errors import InputError
 from aot.files import atomic_path
 from aot.media.masks import rle
 from aot.media.masks.png import hex_colour_of, read_ids
+from aot.media.results.frame import FrameResult, read_records
 from aot.media.results.json_stream import write_json
 from aot.media.results.review import Review
-from aot.types import Labels, ObjectRecord, Size, StepResult
+from aot.types import Recipe, Size
 
 if TYPE_CHECKING:
     from aot.media.video.footage import Frame, Video
 
 VERSION = 1
+_RECIPE = TypeAdapter(Recipe)
 
 
 @dataclass(frozen=True)
-class FrameResult:
-    index: int
-    name: str
-    """The stem of the frame's mask file."""
-    time: float
-    """Seconds from the video's first frame."""
-    objects: tuple[ObjectRecord, ...]
-    masks: dict[int, str]
-    """RLE counts for each of `objects`, by id."""
-    size: Size
-
-    @classmethod
-    def from_step(cls, frame_index: int, name: str, time: float, step: StepResult) -> Self:
-        masks = rle.encode(step.labels, [record.id for record in step.objects])
-        return cls(frame_index, name, time, step.objects, masks, Size(*step.labels.shape))
-
-    @classmethod
-    def from_json(cls, data: Mapping[str, Any]) -> Self:
-        """The inverse of `to_json()`."""
-        objects = tuple(map(_record, data["objects"]))
-        masks = {entry["id"]: entry["rle"]["counts"] for entry in data["objects"]}
-        return cls(data["frame"], data["name"], data["time"], objects, masks, Size(*data["size"]))
-
-    def to_json(self, rle: bool = True) -> dict[str, Any]:
-        objects = [{**vars(record), "box": record.box and list(record.box)} for record in self.objects]
-        data = {"frame": self.index, "name": self.name, "time": self.time, "objects": objects}
-        if rle:
-            data["size"] = list(self.size)
-            for entry in objects:
-                entry["rle"] = self.coco_rle(entry["id"])
-        return data
-
-    def coco_rle(self, object_id: int) -> dict[str, Any]:
-        return {"size": list(self.size), "counts": self.masks[object_id]}
-
-    def labels(self) -> Labels:
-        return rle.paint(self.masks, self.size)
-
-    @property
-    def visible(self) -> list[ObjectRecord]:
-        return [record for record in self.objects if record.visible]
-
-
-@dataclass(frozen=True)
-class RunInfo:
-    model: str
-    weights_hash: str
-    precision: str
-    options: dict[str, Any]
+class RunInfo(Recipe):
     size: Size
     fps: float
     source_name: str
@@ -140,10 +95,7 @@ def write_result_json(result: StoredResult, path: str | PathLike[str]) -> None:
     height, width = info.size
     document = {
         "version": VERSION,
-        "model": info.model,
-        "weights_hash": info.weights_hash,
-        "precision": info.precision,
-        "options": info.options,
+        **_RECIPE.dump_python(info),
         "video": {
             "name": info.source_name,
             "path": info.source_path,
@@ -218,10 +170,7 @@ def _read_result_json(path: Path) -> tuple[RunInfo, list[FrameResult]]:
             raise InputError(f"{path} has version {document['version']}, and this release reads {VERSION}.")
         video, objects = document["video"], document["objects"]
         info = RunInfo(
-            model=document["model"],
-            weights_hash=document["weights_hash"],
-            precision=document["precision"],
-            options=document["options"],
+            **vars(_RECIPE.validate_python(document)),
             size=Size(video["height"], video["width"]),
             fps=video["fps"],
             source_name=video["name"],
@@ -233,7 +182,7 @@ def _read_result_json(path: Path) -> tuple[RunInfo, list[FrameResult]]:
             source_path=video["path"],
         )
         frames = [
-            FrameResult(f["frame"], f["name"], f["time"], tuple(map(_record, f["objects"])), {}, info.size)
+            FrameResult(f["frame"], f["name"], f["time"], read_records(f["objects"]), {}, info.size)
             for f in document["frames"]
         ]
         # Names become paths here, and in the archives that other tools unpack.
@@ -242,8 +191,3 @@ def _read_result_json(path: Path) -> tuple[RunInfo, list[FrameResult]]:
     except (ValueError, KeyError, TypeError) as error:
         raise InputError(f"{path} is damaged, or is not a result of `aot segment`: {error!r}") from error
     return info, frames
-
-
-def _record(entry: Mapping[str, Any]) -> ObjectRecord:
-    box = entry["box"] and tuple(entry["box"])
-    return ObjectRecord(entry["id"], entry["visible"], entry["area"], box, entry["score"])

@@ -8,9 +8,9 @@ import numpy as np
 from aot.errors import LimitError
 from aot.media.masks import rle
 from aot.media.masks.legend import Legend
-from aot.media.masks.reader import MaskKind, MaskReader
+from aot.media.masks.reader import MaskReader
 from aot.media.runs.marks import Prompt
-from aot.types import Size
+from aot.types import MaskKind, Size
 
 
 @dataclass
@@ -38,8 +38,11 @@ class MaskFiles:
         if object_id is None:
             self.legend = reader.legend
             return shapes
-        self.legend.used.add(object_id)
+        self.claim(object_id)
         return {object_id: shapes[1]}
+
+    def claim(self, object_id: int) -> None:
+        self.legend = replace(self.legend, used=self.legend.used | {object_id})
 
 
 def with_shapes(prompt: Prompt, shapes: Mapping[int, str]) -> Prompt:

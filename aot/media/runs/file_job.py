@@ -12,15 +12,15 @@ from typing import TYPE_CHECKING, Any
 
 import aot
 from aot.media.masks.png import MAX_PALETTE_ID, encode_png, read_ids
-from aot.media.masks.reader import MaskKind
+from aot.media.results.frame import FrameResult
 from aot.media.results.overlay import OverlayWriter
-from aot.media.results.stored import FrameResult, RunInfo, StoredResult, open_result, write_result_json
+from aot.media.results.stored import RunInfo, StoredResult, open_result, write_result_json
 from aot.media.runs.inputs import JobInputs, MaskSource
 from aot.media.runs.loop import track
 from aot.media.runs.output import MASKS, OVERLAY, RESULT, earlier_files, staged_output
 from aot.media.video.footage import Frame, Video
 from aot.media.video.opening import open_video
-from aot.types import Size, StepResult
+from aot.types import MaskKind, Size, StepResult
 
 if TYPE_CHECKING:
     from aot.models.base import Model
@@ -117,10 +117,7 @@ def run_job(
             run_pass(writer.write, backward=False)
         legend = inputs.reader.legend
         info = RunInfo(
-            model=model.name,
-            weights_hash=model.weights_hash,
-            precision=model.precision,
-            options=options,
+            **vars(model.recipe(options)),
             size=video.size,
             fps=video.fps,
             source_name=video.path.resolve().name,

@@ -10,12 +10,12 @@ import numpy as np
 
 from aot.errors import InputError, LimitError
 from aot.media.masks.frame_names import frame_of, masks_by_frame
-from aot.media.masks.reader import EmptyMaskError, Mask, MaskKind, MaskReader
+from aot.media.masks.reader import EmptyMaskError, Mask, MaskReader
 from aot.media.runs.marks import Prompt
 from aot.media.video.footage import Video
 from aot.media.video.pictures import MAX_PIXELS, SUFFIXES
 from aot.media.video.stills import is_frame, is_stray
-from aot.types import MAX_OBJECTS
+from aot.types import MAX_OBJECTS, MaskKind
 
 MAX_MASK_BYTES = 512 << 20
 

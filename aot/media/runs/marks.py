@@ -1,9 +1,9 @@
 """What the user says of a frame."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
+from pydantic import TypeAdapter
 
 from aot.media.masks import rle
 from aot.types import Labels, Size
@@ -28,15 +28,5 @@ class Prompt:
     def labels(self) -> Labels | None:
         return rle.paint(self.masks, self.size) if self.masks else None
 
-    def to_json(self) -> dict[str, Any]:
-        return {
-            "size": list(self.size),
-            "masks": {str(object_id): counts for object_id, counts in self.masks.items()},
-            "absent": list(self.absent),
-            "remove": list(self.remove),
-        }
 
-    @classmethod
-    def from_json(cls, data: dict[str, Any]) -> "Prompt":
-        masks = {int(object_id): counts for object_id, counts in data["masks"].items()}
-        return cls(Size(*data["size"]), masks, tuple(data["absent"]), tuple(data["remove"]))
+PROMPT_JSON = TypeAdapter(Prompt)

@@ -5,6 +5,7 @@ from torch import Tensor, nn
 from torch.nn.functional import interpolate
 
 from aot.models.base import Entry, Layout, Memory, Model, Reading, Tensors, Traits
+from aot.models.catalog import Spec
 from aot.models.layers import place_layers
 from aot.models.sam2 import keys
 from aot.models.sam2.decoder import MaskDecoder, Proposal
@@ -32,8 +33,9 @@ class Sam2(Model):
 
     KEY_RULES = keys.KEY_RULES
 
-    def __init__(self) -> None:
+    def __init__(self, spec: Spec) -> None:
         super().__init__()
+        self.spec = spec
         self.encoder = ImageEncoder()
         self.memory_attention = MemoryAttention()
         self.memory_encoder = MemoryEncoder()
@@ -54,7 +56,7 @@ class Sam2(Model):
         self.deviation = 255 * torch.tensor(_IMAGENET_DEVIATION, device=device)[:, None, None]
         self.traits = Traits(
             group_size=1,
-            long_term_gap=None,
+            long_term_gap=self.spec.long_term_gap,
             max_size=1024 if device.type == "cuda" else 512,
             merge="highest",
             remembers_mask=False,

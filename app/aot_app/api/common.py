@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 from starlette.requests import HTTPConnection
 
 from aot.types import MAX_OBJECT_ID
-from aot_app.api.schemas import LAST_FRAME
+from aot_app.protocol.common import LAST_FRAME
 from aot_app.service.service import Service
 from aot_app.service.sessions.session import Session
 from aot_app.service.storage.rows import Job, Owned

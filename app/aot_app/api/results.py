@@ -6,14 +6,18 @@ from fastapi import APIRouter, Path, Query, Response
 from fastapi.responses import FileResponse
 
 from aot.media.results.exports import FORMATS
-from aot_app.api import schemas
 from aot_app.api.common import FrameInPath, OwnJob, TheService, gives
+from aot_app.protocol.common import LAST_FRAME
+from aot_app.protocol.jobs import (
+    Records,
+    Review,
+)
 from aot_app.service.errors import NotFoundError
 
 router = APIRouter(prefix="/v1/jobs/{job_id}", tags=["results"])
 
 Latest = Annotated[bool, Query(description="Show the revision in the making, where it has masks.")]
-FrameInQuery = Annotated[int, Query(ge=0, le=schemas.LAST_FRAME)]
+FrameInQuery = Annotated[int, Query(ge=0, le=LAST_FRAME)]
 
 _CHANGES = {"Cache-Control": "private, no-cache"}
 
@@ -37,12 +41,12 @@ async def get_mask(service: TheService, job: OwnJob, frame: FrameInPath, latest:
     )
 
 
-@router.get("/records", response_model=schemas.Records)
+@router.get("/records", response_model=Records)
 async def get_records(
     service: TheService,
     job: OwnJob,
     start: FrameInQuery = 0,
-    end: FrameInQuery = schemas.LAST_FRAME,
+    end: FrameInQuery = LAST_FRAME,
     limit: Annotated[int, Query(ge=1, le=1000)] = 100,
     rle: bool = True,
     latest: Latest = False,
@@ -57,7 +61,7 @@ async def get_result(service: TheService, job: OwnJob) -> FileResponse:
     return FileResponse(await service.results.file(job, "result.json"), headers=_CHANGES)
 
 
-@router.get("/review", response_model=schemas.Review)
+@router.get("/review", response_model=Review)
 async def get_review(service: TheService, job: OwnJob) -> FileResponse:
     """The frames most worth a look, as in `result.json`."""
     return FileResponse(await service.results.file(job, "review.json"), headers=_CHANGES)

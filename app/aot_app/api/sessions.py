@@ -2,9 +2,11 @@
 
 from fastapi import APIRouter, Request, Response, WebSocket
 
-from aot_app.api import schemas
+from aot.options import TRACKER_OPTIONS
+from aot_app.api.answers import session_answer
 from aot_app.api.common import RAW_BODY, Owner, OwnSession, Paging, TheService, gives
 from aot_app.api.stream import Stream
+from aot_app.protocol.sessions import NewSession, Session, SessionList
 from aot_app.service import lanes
 from aot_app.service.errors import ConflictError
 from aot_app.service.storage.folder import erase
@@ -15,28 +17,28 @@ router = APIRouter(prefix="/v1/sessions", tags=["sessions"])
 
 @router.post("", status_code=201)
 async def create_session(
-    service: TheService, owner: Owner, response: Response, body: schemas.NewSession | None = None
-) -> schemas.Session:
+    service: TheService, owner: Owner, response: Response, body: NewSession | None = None
+) -> Session:
     """Frames then go over the WebSocket at `/v1/sessions/{session_id}/stream`."""
-    body = body or schemas.NewSession()
+    body = body or NewSession()
     session = await service.sessions.create(
-        owner, await service.pool.recipe(body.model, body.options), body.policy
+        owner, await service.pool.recipe(body.model, body.given(TRACKER_OPTIONS)), body.policy
     )
     response.headers["Location"] = f"/v1/sessions/{session.record.id}"
-    return schemas.Session.of(session, service.settings)
+    return session_answer(session, service.settings)
 
 
 @router.get("")
-async def list_sessions(service: TheService, owner: Owner, page: Paging) -> schemas.SessionList:
+async def list_sessions(service: TheService, owner: Owner, page: Paging) -> SessionList:
     """Newest first."""
     found = service.sessions.of(owner, page.before_ns, page.limit + 1)
-    sessions = [schemas.Session.of(session, service.settings) for session in found[: page.limit]]
-    return schemas.SessionList(sessions=sessions, next=page.cursor([session.record for session in found]))
+    sessions = [session_answer(session, service.settings) for session in found[: page.limit]]
+    return SessionList(sessions=sessions, next=page.cursor([session.record for session in found]))
 
 
 @router.get("/{session_id}")
-async def get_session(service: TheService, session: OwnSession) -> schemas.Session:
-    return schemas.Session.of(session, service.settings)
+async def get_session(service: TheService, session: OwnSession) -> Session:
+    return session_answer(session, service.settings)
 
 
 @router.delete("/{session_id}", status_code=204)
@@ -57,7 +59,7 @@ async def get_snapshot(session: OwnSession) -> Response:
 
 
 @router.put("/{session_id}/snapshot", openapi_extra=RAW_BODY)
-async def put_snapshot(service: TheService, session: OwnSession, request: Request) -> schemas.Session:
+async def put_snapshot(service: TheService, session: OwnSession, request: Request) -> Session:
     """The session takes the snapshot's model, options and state."""
     upload = service.folder.uploads / new_id()
     try:
@@ -67,7 +69,7 @@ async def put_snapshot(service: TheService, session: OwnSession, request: Reques
         await service.sessions.restore(session, upload)
     finally:
         await lanes.disk(erase, upload)
-    return schemas.Session.of(session, service.settings)
+    return session_answer(session, service.settings)
 
 
 @router.websocket("/{session_id}/stream")

@@ -4,18 +4,16 @@ import asyncio
 import json
 from collections import deque
 from contextlib import suppress
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from fastapi import WebSocket, WebSocketDisconnect
-from pydantic import Base64Bytes, BaseModel, ConfigDict, Field, TypeAdapter
+from pydantic import Field, TypeAdapter
 
 from aot_app.api.problems import status_and_detail
-from aot_app.api.schemas import ObjectId, Selection
+from aot_app.protocol.sessions import Mark
 from aot_app.service import lanes
 from aot_app.service.service import Service
 from aot_app.service.sessions.session import Close, Session
-from aot_app.service.storage.rows import MaskKind
-from aot_app.service.workers.messages import AbsentMark, ClickMark, MaskMark
 
 _INBOX_MESSAGES = {"every": 4, "latest": 1024}
 """`latest` must see all that has been sent to know what is stale."""
@@ -23,26 +21,7 @@ _INBOX_MESSAGES = {"every": 4, "latest": 1024}
 _FAREWELL_SECONDS = 5
 
 
-class MaskMessage(BaseModel):
-    type: Literal["mask"]
-    png: Base64Bytes
-    mask_kind: MaskKind = "auto"
-    id: ObjectId | None = None
-
-
-class SelectMessage(Selection):
-    model_config = ConfigDict(extra="ignore")
-    type: Literal["select"]
-    id: ObjectId
-
-
-class ObjectMessage(BaseModel):
-    type: Literal["absent", "remove"]
-    id: ObjectId
-
-
-TextMessage = MaskMessage | SelectMessage | ObjectMessage
-_TEXT: TypeAdapter[TextMessage] = TypeAdapter(Annotated[TextMessage, Field(discriminator="type")])
+_TEXT: TypeAdapter[Mark] = TypeAdapter(Annotated[Mark, Field(discriminator="type")])
 
 
 class Inbox:
@@ -148,16 +127,13 @@ class Stream:
         objects = stepped.frame.to_json()["objects"]
         return {"type": "result", "frame": number, "objects": objects, "notices": stepped.notices}
 
-    async def _on_text(self, message: TextMessage) -> None:
-        if isinstance(message, MaskMessage):
-            await self._session.mark(MaskMark(message.png, message.mask_kind, message.id))
-        elif isinstance(message, SelectMessage):
+    async def _on_text(self, message: Mark) -> None:
+        if message.type == "select":
             self._service.clicks.require()
-            await self._session.mark(ClickMark(message.id, message.clicks))
-        elif message.type == "absent":
-            await self._session.mark(AbsentMark(message.id))
-        else:
+        if message.type == "remove":
             await self._session.remove(message.id)
+        else:
+            await self._session.mark(message)
 
     async def _send(self, message: dict[str, Any]) -> None:
         await self._socket.send_text(json.dumps(message))

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from aot.errors import InputError
-from aot.models.catalog import SAM, spec_of
+from aot.models.catalog import spec_of
 from aot.types import MAX_OBJECTS, Size
 from aot_app.cli.common import DeviceOption, PrecisionOption, console
 
@@ -44,7 +44,7 @@ def bench(
     import torch
 
     from aot.bench import STAGES, Work, baseline_seconds, measure, seeded_model
-    from aot.models.loading import pick_device
+    from aot.models.devices import pick_device
 
     where = pick_device(device)
     hardware = (
@@ -80,7 +80,7 @@ def bench(
             )
             timing = measure(model, work, cuda_graph=cuda_graph)
             plain = ""
-            if baseline and name != SAM:  # SAM runs folded only: its baseline is `transformers`
+            if baseline and spec_of(name).family != "SAM 2.1":  # whose baseline is `transformers`
                 slow = baseline_seconds(name, device, precision, work)
                 plain = f"{_ms(slow)} ({slow / timing.median:.1f}×)"
             stages = [_ms(timing.stages[stage]) if timing.stages else "" for stage in (*STAGES, "rest")]

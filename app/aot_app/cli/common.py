@@ -1,11 +1,16 @@
 """What the commands share: the terminal, and the options that choose a model and a tracker."""
 
+from collections.abc import Callable, Mapping
+from functools import wraps
+from inspect import Parameter, Signature, signature
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+
+from aot.options import Option
 
 # Names of files and objects are the user's text, never markup.
 console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
@@ -16,24 +21,34 @@ CheckpointOption = Annotated[
 ]
 DeviceOption = Annotated[str, typer.Option(envvar="AOT_DEVICE", help="auto, cpu, cuda or cuda:N.")]
 PrecisionOption = Annotated[str, typer.Option(envvar="AOT_PRECISION", help="auto, fp32, fp16 or bf16.")]
-LongTermGapOption = Annotated[
-    int | None, typer.Option(help="Frames between long-term memory entries.", show_default="the model's")
-]
-MaxMemoryFramesOption = Annotated[
-    int | None, typer.Option(help="Long-term entries at most.", show_default="10")
-]
-MaxSizeOption = Annotated[
-    int | None,
-    typer.Option(help="The long side at which the network sees a frame.", show_default="the model's"),
-]
 
 
-def tracker_options(
-    long_term_gap: int | None, max_memory_frames: int | None, max_size: int | None
-) -> dict[str, Any]:
-    """The tracker's keywords, of those options that were given."""
-    options = {"long_term_gap": long_term_gap, "max_memory_frames": max_memory_frames, "max_size": max_size}
-    return {name: value for name, value in options.items() if value is not None}
+def with_flags(table: Mapping[str, Option]) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Gives a command a flag for each option. Those that are used reach it in its `**options`."""
+    flags = {}
+    for name, option in table.items():
+        default = "the model's" if option.default == "auto" else str(option.default)
+        flags[name] = Annotated[option.kind | None, typer.Option(help=option.help, show_default=default)]
+
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        @wraps(command)
+        def with_those_used(**values: Any) -> None:
+            command(**{name: x for name, x in values.items() if x is not None or name not in flags})
+
+        return take_keywords(with_those_used, {name: (flag, None) for name, flag in flags.items()})
+
+    return decorate
+
+
+def take_keywords(command: Any, keywords: Mapping[str, tuple[Any, Any]]) -> Any:
+    """Shows Typer these annotations and defaults in place of the command's last parameter, its `**`."""
+    parameters = list(signature(command).parameters.values())[:-1] + [
+        Parameter(name, Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
+        for name, (annotation, default) in keywords.items()
+    ]
+    command.__signature__ = Signature(parameters)
+    command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return command
 
 
 def progress_bar() -> Progress:

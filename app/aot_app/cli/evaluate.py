@@ -4,28 +4,27 @@ import logging
 from pathlib import Path
 from statistics import fmean
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 import aot
+from aot.options import TRACKER_OPTIONS
 from aot_app.cli.common import (
     CheckpointOption,
     DeviceOption,
-    LongTermGapOption,
-    MaxMemoryFramesOption,
-    MaxSizeOption,
     ModelOption,
     PrecisionOption,
     console,
     progress_bar,
-    tracker_options,
+    with_flags,
 )
 
 if TYPE_CHECKING:
     from aot.media.evaluation.scoring import ObjectScore
 
 
+@with_flags(TRACKER_OPTIONS)
 def evaluate(
     root: Annotated[Path, typer.Argument(help="A folder that holds JPEGImages and Annotations.")],
     output: Annotated[
@@ -39,9 +38,7 @@ def evaluate(
     checkpoint: CheckpointOption = None,
     device: DeviceOption = "auto",
     precision: PrecisionOption = "auto",
-    long_term_gap: LongTermGapOption = None,
-    max_memory_frames: MaxMemoryFramesOption = None,
-    max_size: MaxSizeOption = None,
+    **options: Any,
 ) -> None:
     """Track a DAVIS or YouTube-VOS folder from each object's first mask, and print J&F."""
     from aot.media.evaluation.datasets import find_sequences
@@ -61,7 +58,6 @@ def evaluate(
         logging.getLogger("aot").warning("%s.", no_truth)
 
     loaded = aot.load(model, checkpoint, device, precision)
-    options = tracker_options(long_term_gap, max_memory_frames, max_size)
     scores = []
     with TemporaryDirectory() as scratch, progress_bar() as progress:
         out = output or Path(scratch)

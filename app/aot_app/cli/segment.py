@@ -3,7 +3,6 @@
 import math
 import signal
 import sys
-from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -11,30 +10,21 @@ import typer
 
 import aot
 from aot import InputError
-from aot.models.catalog import SAM
-from aot.types import MAX_OBJECT_ID
+from aot.models.catalog import CLICK_MODEL
+from aot.options import TRACKER_OPTIONS
+from aot.types import MAX_OBJECT_ID, MaskKind
 from aot_app.cli.common import (
     CheckpointOption,
     DeviceOption,
-    LongTermGapOption,
-    MaxMemoryFramesOption,
-    MaxSizeOption,
     ModelOption,
     PrecisionOption,
     console,
     progress_bar,
-    tracker_options,
+    with_flags,
 )
 
 if TYPE_CHECKING:
     from aot.media.runs.inputs import JobInputs
-
-
-class Kind(StrEnum):
-    auto = "auto"
-    ids = "ids"
-    binary = "binary"
-    colours = "colours"
 
 
 def _option(panel: str, text: str, *names: str, **settings: Any) -> Any:
@@ -44,6 +34,7 @@ def _option(panel: str, text: str, *names: str, **settings: Any) -> Any:
 _MASKS, _CLICKS = "Masks and corrections", "Clicks in place of a mask"
 
 
+@with_flags(TRACKER_OPTIONS)
 def segment(
     video: Annotated[Path, typer.Argument(help="A video file, or a folder or ZIP of frames.")],
     out: Annotated[
@@ -61,7 +52,7 @@ def segment(
     remove: Annotated[
         list[str] | None, _option(_MASKS, "Gone from this frame on.", metavar="FRAME:ID")
     ] = None,
-    mask_kind: Annotated[Kind, _option(_MASKS, "What a mask's values mean.")] = Kind.auto,
+    mask_kind: Annotated[MaskKind, _option(_MASKS, "What a mask's values mean.")] = "auto",
     point: Annotated[list[str] | None, _option(_CLICKS, "A point on the object.", metavar="X,Y")] = None,
     negative_point: Annotated[list[str] | None, _option(_CLICKS, "A point off it.", metavar="X,Y")] = None,
     box: Annotated[str | None, _option(_CLICKS, "A box around it.", metavar="X,Y,WIDTH,HEIGHT")] = None,
@@ -74,9 +65,7 @@ def segment(
     checkpoint: CheckpointOption = None,
     device: DeviceOption = "auto",
     precision: PrecisionOption = "auto",
-    long_term_gap: LongTermGapOption = None,
-    max_memory_frames: MaxMemoryFramesOption = None,
-    max_size: MaxSizeOption = None,
+    **options: Any,
 ) -> None:
     """Track the objects of a mask, or one that you click, through a video."""
     from aot.media.runs.file_job import check_job, run_job
@@ -91,7 +80,7 @@ def segment(
         raise InputError("--object is the id of a clicked object. Give --point or --box with it.")
     if frame is not None and not (masks or clicks):
         raise InputError("--frame is the frame of MASK or of the clicks, and there is neither.")
-    inputs = JobInputs(open_video(video), mask_kind.value)
+    inputs = JobInputs(open_video(video), mask_kind)
     inputs.add_paths(masks or [], None if clicks else frame)
     for number, file in sorted(_at_frame("--mask", "FILE", text) for text in mask or []):
         inputs.add(file, number)
@@ -105,7 +94,6 @@ def segment(
     check_job(inputs, out)
 
     loaded = aot.load(model, checkpoint, device, precision)
-    options = tracker_options(long_term_gap, max_memory_frames, max_size)
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # unwinds, and so tidies OUT
     with progress_bar() as bar:
         task = bar.add_task(loaded.name, total=inputs.video.estimated_frames)
@@ -160,7 +148,7 @@ def _add_clicked(
     for x, y, *_ in filter(None, [*clicks["points"], *clicks["negative_points"], clicks["box"]]):
         if not (0 <= x < size.width and 0 <= y < size.height):
             raise InputError(f"The position {x:g},{y:g} is outside the frame, which is {size}.")
-    shape = aot.Selector(aot.load(SAM, device=device), image).select(**clicks)
+    shape = aot.Selector(aot.load(CLICK_MODEL, device=device), image).select(**clicks)
     if not shape.any():
         raise InputError("The clicks select nothing. Add a --point on the object, or give a --box around it.")
     inputs.add(shape.astype("uint16") * (object_id or inputs.reader.legend.new_id()), frame)

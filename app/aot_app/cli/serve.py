@@ -1,11 +1,11 @@
 """`aot serve`."""
 
 import dataclasses
-import inspect
 from typing import Annotated, Any
 
 import typer
 
+from aot_app.cli.common import take_keywords
 from aot_app.service.settings import Settings
 
 
@@ -19,14 +19,13 @@ def serve(**values: Any) -> None:
     run(settings, create_app)
 
 
-_OPTIONS = [
-    inspect.Parameter(
-        field.name,
-        inspect.Parameter.KEYWORD_ONLY,
-        default=field.default,
-        annotation=Annotated[field.type, typer.Option(envvar=f"AOT_{field.name.upper()}", **field.metadata)],
-    )
-    for field in dataclasses.fields(Settings)
-]
-serve.__signature__ = inspect.Signature(_OPTIONS)  # type: ignore[attr-defined]
-serve.__annotations__ = {option.name: option.annotation for option in _OPTIONS}
+take_keywords(
+    serve,
+    {
+        one.name: (
+            Annotated[one.type, typer.Option(envvar=f"AOT_{one.name.upper()}", **one.metadata)],
+            one.default,
+        )
+        for one in dataclasses.fields(Settings)
+    },
+)

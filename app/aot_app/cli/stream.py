@@ -1,15 +1,18 @@
 """`aot stream`: a camera or a file through a server's live session."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
 from aot import InputError
-from aot_app.cli.common import LongTermGapOption, MaxMemoryFramesOption, MaxSizeOption, tracker_options
-from aot_app.cli.segment import Kind, clicks_from
+from aot.options import TRACKER_OPTIONS
+from aot.types import MaskKind
+from aot_app.cli.common import with_flags
+from aot_app.cli.segment import clicks_from
 
 
+@with_flags(TRACKER_OPTIONS)
 def stream(
     source: Annotated[
         str,
@@ -24,7 +27,7 @@ def stream(
     point: Annotated[list[str] | None, typer.Option(metavar="X,Y", help="A point on the object.")] = None,
     negative_point: Annotated[list[str] | None, typer.Option(metavar="X,Y", help="A point off it.")] = None,
     box: Annotated[str | None, typer.Option(metavar="X,Y,WIDTH,HEIGHT", help="A box around it.")] = None,
-    mask_kind: Annotated[Kind, typer.Option(help="What a mask's values mean.")] = Kind.auto,
+    mask_kind: Annotated[MaskKind, typer.Option(help="What a mask's values mean.")] = "auto",
     policy: Annotated[
         Literal["every", "latest"] | None,
         typer.Option(help="Track every frame, or drop stale ones.", show_default="every; a camera: latest"),
@@ -36,9 +39,7 @@ def stream(
     model: Annotated[
         str, typer.Option(help="One that the server has.", show_default="the server's")
     ] = "auto",
-    long_term_gap: LongTermGapOption = None,
-    max_memory_frames: MaxMemoryFramesOption = None,
-    max_size: MaxSizeOption = None,
+    **options: Any,
 ) -> None:
     """Track objects in a camera's or a file's frames on a server, and print a JSON line for each."""
     from aot_app.cli.streaming import open_source, run
@@ -47,7 +48,6 @@ def stream(
     clicks = clicks_from(point or [], negative_point or [], box)
     if bool(mask) == bool(clicks):
         raise InputError("Give either a MASK to start from, or an object's --point X,Y or --box.")
-    opened = open_source(source, mask, mask_kind.value, clicks, policy)
-    options = tracker_options(long_term_gap, max_memory_frames, max_size)
+    opened = open_source(source, mask, mask_kind, clicks, policy)
     with Client(server, key=key) as client:
         raise typer.Exit(run(client, opened, {"model": model, **options}, out))

@@ -22,11 +22,11 @@ from aot.media.runs.inputs import JobInputs
 from aot.media.video.footage import Video
 from aot.media.video.opening import open_video
 from aot.media.video.stills import Stills
-from aot.types import Image
+from aot.types import Image, MaskKind
 from aot_app.cli.cameras import Frames, newest, open_camera
 from aot_app.cli.common import console
 from aot_app.client import Client, Mark, Mask, Result, Select, ServiceError, Stream
-from aot_app.client.records import MaskKind, Policy
+from aot_app.protocol.sessions import Policy
 
 log = logging.getLogger("aot")
 

@@ -5,10 +5,12 @@ from typing import Self
 from aot_app.client.connection import Connection, ServiceError
 from aot_app.client.jobs import Jobs
 from aot_app.client.marks import Absent, Mark, Mask, Remove, Select
-from aot_app.client.records import Job, Result, Session
+from aot_app.client.result import Result
 from aot_app.client.sessions import Sessions
 from aot_app.client.sources import LiveStream
 from aot_app.client.stream import Stream
+from aot_app.protocol.jobs import Job
+from aot_app.protocol.sessions import Session
 
 __all__ = [
     "Absent",

@@ -16,6 +16,7 @@ from websockets.sync.client import ClientConnection, connect
 
 from aot.errors import AotError, InputError
 from aot.files import atomic_path
+from aot.options import TrackerOptions
 
 File = str | PathLike[str]
 
@@ -26,6 +27,12 @@ _PONG_SECONDS = 120.0
 
 SLOW = httpx.Timeout(None, connect=_CONNECT_SECONDS)
 """For a file that the server makes on first request, which takes as long as the video needs."""
+
+
+class Tracking(TrackerOptions, total=False):
+    """The server's and the model's own values stand for those that are left out."""
+
+    model: str
 
 
 class ServiceError(AotError):

@@ -11,13 +11,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from aot.media.masks import rle
-from aot.types import Size
-from aot_app.client.connection import Connection, File, Retries, ServiceError, given, route
+from aot.types import MaskKind, Size
+from aot_app.client.connection import Connection, File, Retries, ServiceError, Tracking, given, route
 from aot_app.client.marks import Box, Picture, Point, clicks, mask_bytes
-from aot_app.client.records import FrameLabels, Job, MaskKind, Result, Tracking
+from aot_app.client.result import Result
+from aot_app.protocol.jobs import FrameLabels, Job
 
 _SILENCE_SECONDS = 60.0
-"""The server's events have a keep-alive every ten seconds."""
+"""The server's events have a keep-alive every 15 seconds."""
 
 _RECORDS_PAGE = 100
 

@@ -11,11 +11,10 @@ from typing import Any
 import numpy as np
 import PIL.Image
 
-from aot.errors import InputError
+from aot.checks import as_labels, frame_size
 from aot.media.masks.png import encode_png
-from aot.types import MAX_OBJECT_ID
+from aot.types import MaskKind
 from aot_app.client.connection import File
-from aot_app.client.records import MaskKind
 
 Picture = bytes | File | np.ndarray
 """A file's bytes, its path, or an array."""
@@ -80,22 +79,13 @@ def clicks(points: Sequence[Point], negative_points: Sequence[Point], box: Box |
 
 def mask_bytes(mask: Picture) -> bytes:
     """An array's values are ids, exactly."""
-    if not isinstance(mask, np.ndarray):
-        return _file_bytes(mask)
-    if mask.ndim != 2 or not mask.size or mask.dtype.kind not in "biu":
-        raise InputError(f"A mask's array is [height, width] of ids, not {mask.shape} of {mask.dtype}.")
-    if mask.min() < 0 or int(mask.max()) > MAX_OBJECT_ID:
-        raise InputError(f"A mask's ids go from 0 to {MAX_OBJECT_ID}, not {mask.min()} to {mask.max()}.")
-    return encode_png(mask.astype(np.uint16))
+    return encode_png(as_labels(mask)) if isinstance(mask, np.ndarray) else _file_bytes(mask)
 
 
 def frame_bytes(frame: Picture, *, lossless: bool) -> bytes:
     if not isinstance(frame, np.ndarray):
         return _file_bytes(frame)
-    if frame.shape[2:] != (3,) or not frame.size or frame.dtype != np.uint8:
-        raise InputError(
-            f"A frame's array is RGB uint8 [height, width, 3], not {frame.shape} of {frame.dtype}."
-        )
+    frame_size(frame)
     picture, buffer = PIL.Image.fromarray(frame), io.BytesIO()
     if lossless:
         picture.save(buffer, "PNG", compress_level=1)

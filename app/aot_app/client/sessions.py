@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Unpack
 
-from aot_app.client.connection import Connection, File, route
+from aot_app.client.connection import Connection, File, Tracking, route
 from aot_app.client.marks import Picture
-from aot_app.client.records import Policy, Session, Tracking
 from aot_app.client.sources import LiveStream, RecordedStream
 from aot_app.client.stream import Marks, Stream
+from aot_app.protocol.sessions import Policy, Session
 
 
 class Sessions:

@@ -21,7 +21,8 @@ from websockets.sync.client import ClientConnection
 from aot.types import Size
 from aot_app.client.connection import Connection, Retries, ServiceError, require_within, route
 from aot_app.client.marks import Mark, Picture, Remove, frame_bytes, message_for
-from aot_app.client.records import Result, Session
+from aot_app.client.result import Result
+from aot_app.protocol.sessions import Session
 
 log = logging.getLogger("aot")
 

@@ -5,10 +5,10 @@ from typing import Literal
 import structlog
 
 from aot.errors import CapacityError
-from aot.models.catalog import SAM
+from aot.models.catalog import CLICK_MODEL
 from aot.types import Image
+from aot_app.protocol.common import Selection
 from aot_app.service.errors import ConflictError, WorkerLostError, explain
-from aot_app.service.workers.messages import Clicks
 from aot_app.service.workers.pool import Pool
 
 log = structlog.get_logger()
@@ -25,8 +25,8 @@ class ClickModel:
             return
         try:
             link = await self._pool.first(patience=None)
-            await self._pool.models.fetch(SAM)
-            await self._pool.load(link, SAM)
+            await self._pool.models.fetch(CLICK_MODEL)
+            await self._pool.load(link, CLICK_MODEL)
         except WorkerLostError:  # whichever worker gets the first click will load it
             pass
         except Exception as error:
@@ -41,8 +41,8 @@ class ClickModel:
         if self.status == "unavailable":
             raise ConflictError(f"Clicks are unavailable, so give a mask. {self.reason}")
 
-    async def select(self, image: Image, clicks: Clicks) -> tuple[str, int]:
+    async def select(self, image: Image, clicks: Selection) -> tuple[str, int]:
         """Always on the same worker, which keeps the last few frames embedded."""
         link = await self._pool.first()
-        await self._pool.load(link, SAM)
+        await self._pool.load(link, CLICK_MODEL)
         return await self._pool.with_room(lambda: link.worker.select(image, clicks))

@@ -7,7 +7,7 @@ import structlog
 
 from aot.errors import ModelError
 from aot.models import weights
-from aot.models.catalog import CATALOG, SAM
+from aot.models.catalog import CATALOG, FALLBACK_MODEL
 from aot_app.service import lanes
 from aot_app.service.settings import Settings
 
@@ -30,8 +30,8 @@ class Models:
             name = await self.resolve(None)
             if not self._checkpoint:
                 await lanes.disk(weights.pull, name)
-            if (self._default, name) == ("auto", SAM):
-                log.info(f"Using {SAM}. `aot models pull deaott` gets a faster model.")
+            if (self._default, name) == ("auto", FALLBACK_MODEL):
+                log.info(f"Using {FALLBACK_MODEL}. `aot models pull deaott` gets a faster model.")
             return name
 
     async def resolve(self, name: str | None) -> str:

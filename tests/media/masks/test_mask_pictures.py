@@ -4,6 +4,7 @@ import cv2
 import numpy as np
 import PIL.Image
 import pytest
+from pydantic import TypeAdapter
 
 from aot import InputError, LimitError
 from aot.media import read_mask
@@ -316,7 +317,8 @@ def test_a_colour_keeps_its_id_across_masks_through_json_and_jpeg():
         reader.read(encoded(painted([BLACK, YELLOW, RED, RED])[:50]))
     assert reader.legend.colours == {1: "#1ec81e", 2: "#1e1edc"}
 
-    reader = MaskReader(SIZE, legend=Legend.from_json(reader.legend.to_json()))
+    stored = TypeAdapter(Legend)
+    reader = MaskReader(SIZE, legend=stored.validate_json(stored.dump_json(reader.legend)))
     labels = reader.read(encoded(painted([BLACK, RED, BLUE, BLACK]), "JPEG")).labels
     assert (labels[36, 30], labels[40, 70], labels[79, 80]) == (3, 2, 0)
 

@@ -1,5 +1,4 @@
 import contextlib
-import json
 
 import cv2
 import numpy as np
@@ -10,7 +9,7 @@ from hypothesis.extra.numpy import array_shapes, arrays
 from aot import InputError
 from aot.media.masks.png import encode_png
 from aot.media.masks.reader import MaskReader
-from aot.media.runs.marks import Prompt
+from aot.media.runs.marks import PROMPT_JSON, Prompt
 from tests.media.clips import encoded, iou
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=60)
@@ -32,7 +31,7 @@ def test_palette_values_are_ids(labels):
 def test_16_bit_values_are_ids_and_survive_as_a_prompt(labels):
     assert np.array_equal(read(encoded(labels), labels.shape), labels)
     assert np.array_equal(
-        Prompt.from_json(json.loads(json.dumps(Prompt.from_labels(labels).to_json()))).labels(), labels
+        PROMPT_JSON.validate_json(PROMPT_JSON.dump_json(Prompt.from_labels(labels))).labels(), labels
     )
 
 

@@ -6,7 +6,7 @@ import torch
 
 import aot
 from aot.models.base import PRECISIONS
-from aot.models.catalog import CATALOG, SAM
+from aot.models.catalog import CATALOG, CLICK_MODEL
 from aot.models.checkpoints import load_checkpoint
 from aot.models.sam2 import memory_attention
 from aot.models.weights import pull
@@ -92,7 +92,7 @@ def test_masks_match_with_fp16_banks_on_a_clip_longer_than_memory(sam, peer_mode
 def test_half_precision_gives_nearly_the_same_masks(sam, device, precision, monkeypatch):
     if precision == "fp16":  # the way that a GPU takes
         monkeypatch.setattr(memory_attention, "AxialRecall", memory_attention.Recall)
-    half = load_checkpoint(CATALOG[SAM], pull(SAM))
+    half = load_checkpoint(CATALOG[CLICK_MODEL], pull(CLICK_MODEL))
     half.place(torch.device(device), PRECISIONS[precision])
     results = []
     for model in (sam, half):

@@ -1,7 +1,6 @@
 """What the values of a mask picture mean: ids, one object, or a colour an object."""
 
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,9 +11,7 @@ from aot.media.masks.legend import Colour, Legend, hex_of
 from aot.media.masks.painted.colours import Flags, spread
 from aot.media.masks.painted.regions import Regions, find_paint, find_regions, is_shattered
 from aot.media.video.pictures import to_rgb
-from aot.types import MAX_OBJECT_ID, Image, Labels
-
-MaskKind = Literal["auto", "ids", "binary", "colours"]
+from aot.types import MAX_OBJECT_ID, Image, Labels, MaskKind
 
 VOID = 255
 """DAVIS's mark for pixels that belong to no object for sure."""

@@ -11,7 +11,8 @@ import PIL.Image
 from aot.media.masks import rle
 from aot.media.masks.png import hex_colour_of
 from aot.media.results.exports.naming import class_names, image_name
-from aot.media.results.stored import FrameResult, StoredResult, pictured_frames
+from aot.media.results.frame import FrameResult
+from aot.media.results.stored import StoredResult, pictured_frames
 from aot.types import Size
 
 _NOT_IN_XML = re.compile("[\x00-\x1f\ud800-\udfff\ufffe\uffff]")

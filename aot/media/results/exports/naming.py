@@ -1,6 +1,7 @@
 """What the annotation formats call a frame and an object's class."""
 
-from aot.media.results.stored import FrameResult, StoredResult
+from aot.media.results.frame import FrameResult
+from aot.media.results.stored import StoredResult
 
 
 def image_name(frame: FrameResult) -> str:

@@ -11,9 +11,9 @@ from weakref import WeakValueDictionary
 import structlog
 
 from aot.errors import CapacityError, InputError
-from aot.media.masks.legend import Legend
 from aot.media.runs.edits import MaskFiles
 from aot.media.runs.marks import Prompt
+from aot.types import MaskKind, Recipe
 from aot_app.service import lanes
 from aot_app.service.errors import ConflictError, NotFoundError
 from aot_app.service.jobs import labels
@@ -24,7 +24,7 @@ from aot_app.service.jobs.uploads import Part, read_masks
 from aot_app.service.settings import Settings
 from aot_app.service.storage.database import Store, no_such_job
 from aot_app.service.storage.folder import DataFolder, erase, keep_only, write_durably
-from aot_app.service.storage.rows import Job, MaskKind, Recipe, Run, new_id
+from aot_app.service.storage.rows import Job, Run, new_id
 from aot_app.service.workers.pool import Pool
 
 log = structlog.get_logger()
@@ -94,7 +94,7 @@ class Jobs:
                 fps=video.fps,
                 estimated_frames=video.estimated_frames,
                 object_ids=labels.objects_in(prompts),
-                legend=inputs.reader.legend.to_json(),
+                legend=inputs.reader.legend,
                 warnings=tuple(video.warnings),
                 notices=inputs.notices,
             )
@@ -151,14 +151,12 @@ class Jobs:
             _require_at_rest(job)
             await self.require_frame(job, frame)
             video = await lanes.media(self.files.video, job_id)
-            files = MaskFiles(
-                job.size, Legend.from_json(job.legend), self._settings.max_pixels, video.stored_size
-            )
+            files = MaskFiles(job.size, job.legend, self._settings.max_pixels, video.stored_size)
             shapes = await lanes.media(files.read, data, kind, object_id)
             prompts = await self._edit(
                 job,
                 lambda old: labels.put_shapes(old, job.size, frame, shapes, add=object_id is not None),
-                legend=files.legend.to_json(),
+                legend=files.legend,
                 notices=tuple(dict.fromkeys([*job.notices, *files.notices])),
             )
             return prompts[frame], files.notices

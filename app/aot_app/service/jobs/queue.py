@@ -9,6 +9,7 @@ from typing import Any
 import structlog
 
 from aot.errors import CapacityError
+from aot_app.protocol.jobs import Status
 from aot_app.service import lanes
 from aot_app.service.errors import WorkerLostError, explain, is_disk_full
 from aot_app.service.jobs.files import JobFiles
@@ -17,7 +18,7 @@ from aot_app.service.jobs.runner import MAX_STRIKES, Outcome, Runner
 from aot_app.service.settings import Settings
 from aot_app.service.storage.database import Store
 from aot_app.service.storage.folder import erase
-from aot_app.service.storage.rows import Job, Status
+from aot_app.service.storage.rows import Job
 from aot_app.service.workers.pool import Pool
 
 log = structlog.get_logger()
@@ -35,13 +36,8 @@ class JobQueue:
     def __init__(
         self, settings: Settings, store: Store, files: JobFiles, pool: Pool, on_end: Callable[[Job], None]
     ) -> None:
-        self._settings, self._store, self._files, self._pool, self._on_end = (
-            settings,
-            store,
-            files,
-            pool,
-            on_end,
-        )
+        self._settings, self._store, self._files, self._pool = settings, store, files, pool
+        self._on_end = on_end
         self.waiting: dict[str, Job] = {}
         self.running: dict[str, _Stint] = {}
         self._closed = False

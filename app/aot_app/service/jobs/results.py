@@ -12,12 +12,12 @@ from weakref import WeakValueDictionary
 import PIL.Image
 
 from aot.files import atomic_path
-from aot.media.masks.legend import Legend
 from aot.media.masks.png import MAX_PALETTE_ID, encode_png
 from aot.media.results.exports import FORMATS
+from aot.media.results.frame import FrameResult
 from aot.media.results.overlay import write_overlay
 from aot.media.results.review import Review
-from aot.media.results.stored import FrameResult, RunInfo, StoredResult, write_result_json
+from aot.media.results.stored import RunInfo, StoredResult, write_result_json
 from aot_app.service import lanes
 from aot_app.service.errors import ConflictError, NotFoundError
 from aot_app.service.jobs.files import JobFiles
@@ -117,14 +117,13 @@ class Results:
 
 
 def run_info(job: Job) -> RunInfo:
-    legend = Legend.from_json(job.legend)
     return RunInfo(
-        **job.recipe.model_dump(),
+        **vars(job.recipe),
         size=job.size,
         fps=job.fps,
         source_name=job.name,
-        names={object_id: name for object_id, name in (legend.names | job.names).items() if name},
-        colours=legend.colours,
+        names={object_id: name for object_id, name in (job.legend.names | job.names).items() if name},
+        colours=job.legend.colours,
         prompted_frames=job.prompted_frames,
         warnings=job.warnings,
         notices=job.notices,

@@ -10,6 +10,7 @@ import json
 from dataclasses import dataclass
 from pathlib import Path
 
+from aot.media.runs.marks import PROMPT_JSON
 from aot_app.service.jobs.labels import Prompts, first_labelled
 from aot_app.service.storage.folder import write_durably
 from aot_app.service.storage.rows import Run
@@ -59,7 +60,9 @@ class Snapshots:
         self._folder, self._pass, self._limit = folder, this, limit
         self._prefix = "backward" if this.backward else "forward"
         self._digests = {
-            frame: hashlib.sha256(json.dumps([frame, prompt.to_json()], sort_keys=True).encode()).digest()
+            frame: hashlib.sha256(
+                json.dumps([frame, PROMPT_JSON.dump_python(prompt, mode="json")], sort_keys=True).encode()
+            ).digest()
             for frame, prompt in sorted(prompts.items())
             if not this.before(frame, this.origin)
         }

@@ -8,8 +8,8 @@ from typing import BinaryIO
 from aot.errors import LimitError
 from aot.media.runs.inputs import JobInputs
 from aot.media.video.footage import Video
+from aot.types import MaskKind
 from aot_app.service.settings import Settings
-from aot_app.service.storage.rows import MaskKind
 
 
 @dataclass(frozen=True)

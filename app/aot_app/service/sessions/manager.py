@@ -11,13 +11,15 @@ from aot.errors import CapacityError, InputError
 from aot.media.masks.legend import Legend
 from aot.media.runs.edits import check_object_count
 from aot.media.video.pictures import check_size
+from aot.types import Recipe
+from aot_app.protocol.sessions import Policy
 from aot_app.service import lanes
 from aot_app.service.errors import explain
 from aot_app.service.sessions.session import Session, no_such_session
 from aot_app.service.settings import Settings
 from aot_app.service.storage.database import Store
 from aot_app.service.storage.folder import DataFolder, keep_only
-from aot_app.service.storage.rows import Policy, Recipe, SessionRecord, new_id
+from aot_app.service.storage.rows import SessionRecord, new_id
 from aot_app.service.workers.pool import Pool
 
 log = structlog.get_logger()
@@ -53,9 +55,7 @@ class Sessions:
             raise CapacityError(
                 f"The server has its limit of {self._settings.max_sessions} sessions. Delete one."
             )
-        record = SessionRecord(
-            id=new_id(), owner=owner, recipe=recipe, policy=policy, legend=Legend().to_json()
-        )
+        record = SessionRecord(id=new_id(), owner=owner, recipe=recipe, policy=policy, legend=Legend())
         session = self._add(record)
         try:
             await session.wake()
@@ -74,17 +74,12 @@ class Sessions:
             )
 
             info = describe(upload)
-            if info.options["max_memory_frames"] is None:
+            if info.recipe.options["max_memory_frames"] is None:
                 raise InputError("This snapshot has an unbounded memory, which the service does not offer.")
             if info.source_size:
                 check_size(info.source_size, self._settings.max_pixels, "The snapshot's frame")
             check_object_count(info.object_ids, self._settings.max_objects)
-            return Recipe(
-                model=info.model,
-                weights_hash=info.weights_hash,
-                precision=info.precision,
-                options=info.options,
-            )
+            return info.recipe
 
         await session.restore(await lanes.disk(describe), upload)
 

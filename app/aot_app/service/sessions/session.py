@@ -15,22 +15,16 @@ import structlog
 from aot.errors import AotError, InputError, LimitError
 from aot.media.masks.legend import Legend
 from aot.media.runs.edits import MaskFiles
-from aot.models.catalog import SAM
-from aot.types import MAX_OBJECTS
+from aot.models.catalog import CLICK_MODEL
+from aot.types import MAX_OBJECTS, Recipe
+from aot_app.protocol.sessions import Mark, MaskMessage, ObjectMessage, SelectMessage
 from aot_app.service import lanes, metrics
 from aot_app.service.errors import NotFoundError, WorkerLostError, explain
 from aot_app.service.settings import Settings
 from aot_app.service.storage.database import Store
 from aot_app.service.storage.folder import erase, keep_only, write_durably
-from aot_app.service.storage.rows import Recipe, SessionRecord, new_id
-from aot_app.service.workers.messages import (
-    AbsentMark,
-    ClickMark,
-    Mark,
-    MaskMark,
-    Stepped,
-    UnreadableFrameError,
-)
+from aot_app.service.storage.rows import SessionRecord, new_id
+from aot_app.service.workers.messages import Stepped, UnreadableFrameError
 from aot_app.service.workers.pool import Link, Pool
 
 log = structlog.get_logger()
@@ -109,8 +103,8 @@ class Session:
         try:
             link = await self._resident()
             self.marks = []
-            if any(isinstance(mark, ClickMark) for mark in marks):
-                await self._pool.load(link, SAM)
+            if any(isinstance(mark, SelectMessage) for mark in marks):
+                await self._pool.load(link, CLICK_MODEL)
             stepped = await self._pool.with_room(
                 lambda: self._ask(link.worker.step(self._key, data, marks, self.record.legend, upcoming))
             )
@@ -131,14 +125,14 @@ class Session:
     async def mark(self, mark: Mark) -> None:
         """Keeps a mark for the next frame, having checked what can be checked without it."""
         marks, settings, tracker = [*self.marks, mark], self._settings, self.record.tracker
-        held = sum(len(one.data) for one in marks if isinstance(one, MaskMark))
+        held = sum(len(one.png) for one in marks if isinstance(one, MaskMessage))
         if len(marks) > 2 * MAX_OBJECTS or held > settings.max_message_bytes:
             raise LimitError("Too many marks are waiting for a frame. Send the frame that they are for.")
-        if isinstance(mark, MaskMark):
-            files = MaskFiles(tracker.size, Legend.from_json(self.record.legend), settings.max_pixels)
-            await lanes.media(files.read, mark.data, mark.kind, mark.object_id)
-        elif isinstance(mark, AbsentMark):
-            self._require_object(mark.object_id)
+        if isinstance(mark, MaskMessage):
+            files = MaskFiles(tracker.size, self.record.legend, settings.max_pixels)
+            await lanes.media(files.read, mark.png, mark.mask_kind, mark.id)
+        elif isinstance(mark, ObjectMessage):
+            self._require_object(mark.id)
         self.marks = marks
 
     @_exclusive
@@ -163,7 +157,7 @@ class Session:
         try:
             with await lanes.disk(lambda: upload.open("rb")) as file:
                 await lanes.disk(write_durably, self._home / name, file)
-            legend = Legend(used=set(tracker.objects)).to_json()
+            legend = Legend(used=set(tracker.objects))
             changes = {"recipe": recipe, "tracker": tracker, "legend": legend, "snapshot": name}
             record = self.record.but(**changes, next_frame=tracker.frame_count, touched_at=time.time())
             await self._store.put_session(record)

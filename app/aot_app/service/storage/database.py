@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from aot.errors import InputError
-from aot.media.results.stored import FrameResult
-from aot.media.runs.marks import Prompt
+from aot.media.results.frame import FrameResult
+from aot.media.runs.marks import PROMPT_JSON, Prompt
 from aot_app.service.errors import NotFoundError
 from aot_app.service.lanes import Lane
 from aot_app.service.storage.rows import Job, SessionRecord
@@ -113,7 +113,7 @@ class Store:
     @_transaction
     def prompts(self, job_id: str) -> dict[int, Prompt]:
         rows = self._db.execute("SELECT frame, record FROM prompts WHERE job = ? ORDER BY frame", (job_id,))
-        return {frame: Prompt.from_json(json.loads(row)) for frame, row in rows}
+        return {frame: PROMPT_JSON.validate_json(row) for frame, row in rows}
 
     @_transaction
     def edit_prompts(self, job_id: str, prompts: Mapping[int, Prompt | None], **changes: Any) -> Job:
@@ -188,7 +188,8 @@ class Store:
             self._db.execute("DELETE FROM prompts WHERE job = ? AND frame = ?", (job_id, frame))
             if prompt is not None:
                 self._db.execute(
-                    "INSERT INTO prompts VALUES (?, ?, ?)", (job_id, frame, json.dumps(prompt.to_json()))
+                    "INSERT INTO prompts VALUES (?, ?, ?)",
+                    (job_id, frame, PROMPT_JSON.dump_json(prompt).decode()),
                 )
 
 

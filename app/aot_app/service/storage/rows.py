@@ -1,16 +1,15 @@
-"""What the service keeps of a job and a session. If old rows no longer fit, raise `store.VERSION`."""
+"""What the service keeps of a job and a session. If old rows no longer fit, raise `database.VERSION`."""
 
 import secrets
 import time
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from aot.types import Size
-
-Status = Literal["draft", "queued", "running", "done", "failed", "cancelled"]
-Policy = Literal["every", "latest"]
-MaskKind = Literal["auto", "ids", "binary", "colours"]
+from aot.media.masks.legend import Legend
+from aot.types import Recipe, Size
+from aot_app.protocol.jobs import Status
+from aot_app.protocol.sessions import Policy
 
 
 def new_id() -> str:
@@ -22,15 +21,6 @@ class Record(BaseModel):
 
     def but(self, **changes: Any) -> Self:
         return self.model_copy(update=changes)
-
-
-class Recipe(Record):
-    """All that masks depend on, besides frames and labels."""
-
-    model: str
-    weights_hash: str
-    precision: str
-    options: dict[str, Any]
 
 
 class Owned(Record):
@@ -66,7 +56,7 @@ class Job(Owned):
     object_ids: tuple[int, ...] = ()
     names: dict[int, str] = {}
     """Those that the user gave; the legend has those that the masks brought."""
-    legend: dict[str, Any]
+    legend: Legend
     revision: int = 0
     prompted_frames: tuple[int, ...] = ()
     """Of `revision`."""
@@ -97,6 +87,6 @@ class SessionRecord(Owned):
     policy: Policy
     next_frame: int = 0
     tracker: TrackerState = TrackerState()
-    legend: dict[str, Any]
+    legend: Legend
     snapshot: str | None = None
     """The file, in the session's folder, that holds the tracker."""

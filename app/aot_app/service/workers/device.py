@@ -20,7 +20,7 @@ class Device:
         """Blocks while torch is imported. `ram_share` is the part of the machine that a CPU worker has."""
         import torch
 
-        from aot.models.loading import pick_device
+        from aot.models.devices import pick_device
 
         device = pick_device(name)
         if settings.threads:

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from aot.media.results.stored import FrameResult
+from aot.media.results.frame import FrameResult
 from aot.media.runs.loop import track
 from aot.media.runs.marks import Prompt
 from aot.media.video.footage import Frame, Video

@@ -1,39 +1,10 @@
 """What passes between the front end and a worker: the client's own bytes one way, RLE the other."""
 
 from dataclasses import dataclass
-from typing import Any
 
-from aot.media.results.stored import FrameResult
-from aot_app.service.storage.rows import MaskKind, TrackerState
-
-
-@dataclass(frozen=True)
-class Clicks:
-    points: tuple[tuple[float, float], ...]
-    negative_points: tuple[tuple[float, float], ...]
-    box: tuple[float, float, float, float] | None
-
-
-@dataclass(frozen=True)
-class MaskMark:
-    data: bytes
-    kind: MaskKind
-    object_id: int | None
-    """If given, all that the mask marks is this object."""
-
-
-@dataclass(frozen=True)
-class ClickMark:
-    object_id: int
-    clicks: Clicks
-
-
-@dataclass(frozen=True)
-class AbsentMark:
-    object_id: int
-
-
-Mark = MaskMark | ClickMark | AbsentMark
+from aot.media.masks.legend import Legend
+from aot.media.results.frame import FrameResult
+from aot_app.service.storage.rows import TrackerState
 
 
 @dataclass(frozen=True)
@@ -43,7 +14,7 @@ class Stepped:
     frame: FrameResult
     seconds: float
     tracker: TrackerState
-    legend: dict[str, Any]
+    legend: Legend
     notices: tuple[str, ...]
 
 

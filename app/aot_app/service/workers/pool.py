@@ -10,9 +10,10 @@ from typing import TypeVar
 import structlog
 
 from aot.errors import CapacityError
+from aot.types import Recipe
 from aot_app.service.errors import WorkerLostError
 from aot_app.service.models import Models
-from aot_app.service.storage.rows import Recipe, TrackerState
+from aot_app.service.storage.rows import TrackerState
 from aot_app.service.workers.messages import Usage
 from aot_app.service.workers.worker import Worker
 

@@ -16,29 +16,21 @@ import aot
 from aot.errors import InputError, ModelError
 from aot.media.masks import rle
 from aot.media.masks.legend import Legend
-from aot.media.results.stored import FrameResult
+from aot.media.results.frame import FrameResult
 from aot.media.runs.edits import MaskFiles, check_object_count, with_absence, with_shapes
 from aot.media.runs.marks import Prompt
 from aot.media.video.opening import open_video
 from aot.media.video.pictures import decode_image
-from aot.models.catalog import SAM
-from aot.types import Image, Size
+from aot.models.catalog import CLICK_MODEL
+from aot.types import Image, Recipe, Size
+from aot_app.protocol.common import Selection
+from aot_app.protocol.sessions import Mark, MaskMessage, ObjectMessage
 from aot_app.service.lanes import Lane
 from aot_app.service.settings import Settings
-from aot_app.service.storage.rows import Recipe, TrackerState
+from aot_app.service.storage.rows import TrackerState
 from aot_app.service.workers.device import Device
 from aot_app.service.workers.job_pass import JobPass, snapshot_of
-from aot_app.service.workers.messages import (
-    AbsentMark,
-    Batch,
-    Clicks,
-    Mark,
-    MaskMark,
-    Span,
-    Stepped,
-    UnreadableFrameError,
-    Usage,
-)
+from aot_app.service.workers.messages import Batch, Span, Stepped, UnreadableFrameError, Usage
 
 if TYPE_CHECKING:
     from aot.models.base import Model
@@ -91,16 +83,12 @@ class Worker:
     async def recipe(self, name: str, options: Mapping[str, Any]) -> Recipe:
         """Checks the options, and fills in the model's own."""
         model = self._models[name]
-        options = aot.Tracker(model, **options).options
-        return Recipe(model=name, weights_hash=model.weights_hash, precision=model.precision, options=options)
+        return model.recipe(aot.Tracker(model, **options).options)
 
     async def open(self, key: str, recipe: Recipe, snapshot: Path | None) -> TrackerState:
         model, ledger = self._models[recipe.model], self._device.ledger
-        if (model.weights_hash, model.precision) != (recipe.weights_hash, recipe.precision):
-            raise ModelError(
-                f"This was made with {recipe.model} in {recipe.precision}, on weights "
-                f"{recipe.weights_hash[:12]}. The server has {model.precision} and {model.weights_hash[:12]}."
-            )
+        if unlikeness := model.unlikeness(recipe):
+            raise ModelError(f"This {unlikeness}.")
         reserve = partial(ledger.reserve, key)
         reserve(*aot.Tracker(model, max_size=recipe.options["max_size"]).memory_need(_TYPICAL_FRAME))
         try:
@@ -146,7 +134,7 @@ class Worker:
         return await self._passes[key].take()
 
     async def step(
-        self, key: str, data: bytes, marks: Sequence[Mark], legend: dict[str, Any], upcoming: bytes | None
+        self, key: str, data: bytes, marks: Sequence[Mark], legend: Legend, upcoming: bytes | None
     ) -> Stepped:
         """Tracks a live frame, and meanwhile decodes the next. An `AotError` leaves the tracker as it was."""
         tracker = self._trackers[key]
@@ -161,7 +149,7 @@ class Worker:
                 raise InputError(f"This frame is {size}, but the session's first was {tracker.source_size}.")
         except InputError as error:
             raise UnreadableFrameError(error) from None
-        files = MaskFiles(size, Legend.from_json(legend), self._settings.max_pixels)
+        files = MaskFiles(size, legend, self._settings.max_pixels)
         prompt = await self._read_marks(marks, image, files)
         check_object_count({*tracker.object_ids, *prompt.masks}, self._settings.max_objects)
         absent = [object_id for object_id in prompt.absent if object_id in tracker.object_ids]
@@ -169,14 +157,14 @@ class Worker:
             lambda: tracker.step(image, prompt.labels(), absent=absent), live=True
         )
         frame = await self._codecs(FrameResult.from_step, 0, "", 0.0, step)
-        return Stepped(frame, seconds, _state(tracker), files.legend.to_json(), tuple(files.notices))
+        return Stepped(frame, seconds, _state(tracker), files.legend, tuple(files.notices))
 
     async def remove(self, key: str, object_id: int) -> TrackerState:
         tracker = self._trackers[key]
         await self._device.run(partial(tracker.remove, object_id), live=True)
         return _state(tracker)
 
-    async def select(self, image: Image, clicks: Clicks) -> tuple[str, int]:
+    async def select(self, image: Image, clicks: Selection) -> tuple[str, int]:
         """The RLE counts and the area of what was clicked."""
         mask = await self._select(image, clicks)
         return await self._codecs(lambda: (rle.encode(mask, [1])[1], int(mask.sum())))
@@ -188,29 +176,29 @@ class Worker:
         """A later mark wins over an earlier one."""
         prompt = Prompt(Size(*image.shape[:2]))
         for mark in marks:
-            if isinstance(mark, AbsentMark):
-                prompt = with_absence(prompt, mark.object_id)
+            if isinstance(mark, ObjectMessage):
+                prompt = with_absence(prompt, mark.id)
                 continue
-            if isinstance(mark, MaskMark):
-                shapes = await self._codecs(files.read, mark.data, mark.kind, mark.object_id)
+            if isinstance(mark, MaskMessage):
+                shapes = await self._codecs(files.read, mark.png, mark.mask_kind, mark.id)
             else:
-                counts, area = await self.select(image, mark.clicks)
+                counts, area = await self.select(image, mark)
                 if not area:
                     raise InputError(
                         "The clicks select nothing. Click on the object, or draw a box around it."
                     )
-                shapes = {mark.object_id: counts}
-                files.legend.used.add(mark.object_id)
+                shapes = {mark.id: counts}
+                files.claim(mark.id)
             prompt = await self._codecs(with_shapes, prompt, shapes)
         return prompt
 
-    async def _select(self, image: Image, clicks: Clicks) -> NDArray[np.bool_]:
+    async def _select(self, image: Image, clicks: Selection) -> NDArray[np.bool_]:
         picture = await self._codecs(
             lambda: hashlib.sha256(repr(image.shape).encode() + image.tobytes()).digest()
         )
 
         def select() -> NDArray[np.bool_]:
-            sam = self._models[SAM]
+            sam = self._models[CLICK_MODEL]
             if picture not in self._selectors:
                 size = sam.working_size(Size(*image.shape[:2]), sam.traits.max_size)
                 self._device.ledger.reserve("clicks", sam.scratch_bytes(size, 1))

@@ -1,0 +1,56 @@
+"""One tracked frame, and its JSON form in the job store, on the wire and in result.json."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+from pydantic import TypeAdapter
+
+from aot.media.masks import rle
+from aot.types import Labels, ObjectRecord, Size, StepResult
+
+read_records = TypeAdapter(tuple[ObjectRecord, ...]).validate_python
+
+
+@dataclass(frozen=True)
+class FrameResult:
+    index: int
+    name: str
+    """The stem of the frame's mask file."""
+    time: float
+    """Seconds from the video's first frame."""
+    objects: tuple[ObjectRecord, ...]
+    masks: dict[int, str]
+    """RLE counts for each of `objects`, by id."""
+    size: Size
+
+    @classmethod
+    def from_step(cls, frame_index: int, name: str, time: float, step: StepResult) -> Self:
+        masks = rle.encode(step.labels, [record.id for record in step.objects])
+        return cls(frame_index, name, time, step.objects, masks, Size(*step.labels.shape))
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> Self:
+        """The inverse of `to_json()`."""
+        objects = read_records(data["objects"])
+        masks = {entry["id"]: entry["rle"]["counts"] for entry in data["objects"]}
+        return cls(data["frame"], data["name"], data["time"], objects, masks, Size(*data["size"]))
+
+    def to_json(self, rle: bool = True) -> dict[str, Any]:
+        objects = [{**vars(record), "box": record.box and list(record.box)} for record in self.objects]
+        data = {"frame": self.index, "name": self.name, "time": self.time, "objects": objects}
+        if rle:
+            data["size"] = list(self.size)
+            for entry in objects:
+                entry["rle"] = self.coco_rle(entry["id"])
+        return data
+
+    def coco_rle(self, object_id: int) -> dict[str, Any]:
+        return {"size": list(self.size), "counts": self.masks[object_id]}
+
+    def labels(self) -> Labels:
+        return rle.paint(self.masks, self.size)
+
+    @property
+    def visible(self) -> list[ObjectRecord]:
+        return [record for record in self.objects if record.visible]

@@ -1,0 +1,1 @@
+"""The records of the wire, for the routes and the client alike. It imports no torch."""
