@@ -9,6 +9,21 @@ class InputError(AotError):
     """A video, mask, frame, option or snapshot cannot be used as given."""
 
 
+class ChoiceError(InputError):
+    """An input could mean two things, and an option settles it. Each door names that in its own words."""
+
+    def __init__(self, cause: str, option: str, choices: tuple[str, ...] = ()) -> None:
+        super().__init__(cause, option, choices)
+        self.cause, self.option, self.choices = cause, option, choices
+
+    def __str__(self) -> str:
+        return self.worded(self.option)
+
+    def worded(self, option: str) -> str:
+        """The message, for a door at which the option has this name."""
+        return f"{self.cause} Set {option}{' to ' * bool(self.choices)}{' or '.join(self.choices)}."
+
+
 class LimitError(InputError):
     """An input is past a stated limit."""
 

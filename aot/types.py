@@ -40,6 +40,28 @@ class Recipe:
 
 
 @dataclass(frozen=True)
+class ObjectClass:
+    """What kind of thing an object is, as the user's own file or detector called it."""
+
+    name: str | None = None
+    category_id: int | None = None
+
+
+@dataclass(frozen=True)
+class Detection:
+    """A box around an object on one frame."""
+
+    box: tuple[float, float, float, float]
+    """`(x, y, width, height)` in source pixels."""
+    name: str | None = None
+    """Of its class."""
+    score: float | None = None
+    id: int | None = None
+    """The object's, if it is known. If not, the box is matched to the objects being tracked."""
+    category_id: int | None = None
+
+
+@dataclass(frozen=True)
 class ObjectRecord:
     """One tracked object on one frame."""
 

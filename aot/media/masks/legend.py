@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from itertools import count
 
 from aot.media.masks.png import MAX_PALETTE_ID, colour_of
+from aot.types import ObjectClass
 
 Colour = tuple[int, int, int]
 
@@ -22,9 +23,12 @@ class Legend:
     names: dict[int, str] = field(default_factory=dict)
     used: set[int] = field(default_factory=set)
     """Every id met so far, so that a new colour or name takes none of them."""
+    classes: dict[int, ObjectClass] = field(default_factory=dict)
+    missed: dict[int, int] = field(default_factory=dict)
+    """For how many frames with detections, in a row, an object has been hidden and undetected."""
 
     def copy(self) -> "Legend":
-        return Legend(dict(self.colours), dict(self.names), set(self.used))
+        return Legend(**{name: part.copy() for name, part in vars(self).items()})
 
     def new_id(self) -> int:
         object_id = next(n for n in count(1) if not (n in self.used or n in self.colours or n in self.names))

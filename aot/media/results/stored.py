@@ -17,7 +17,7 @@ from aot.media.masks.png import hex_colour_of, read_ids
 from aot.media.results.frame import FrameResult, read_records
 from aot.media.results.json_stream import write_json
 from aot.media.results.review import Review
-from aot.types import Recipe, Size
+from aot.types import ObjectClass, Recipe, Size
 
 if TYPE_CHECKING:
     from aot.media.video.footage import Frame, Video
@@ -39,6 +39,15 @@ class RunInfo(Recipe):
     notices: tuple[str, ...] = ()
     source_path: str | None = None
     """Where a later export finds the video. A server leaves it out."""
+    classes: dict[int, ObjectClass] = field(default_factory=dict)
+    run_options: dict[str, Any] = field(default_factory=dict)
+    """`backward`, and `start`, `end` and `stride` in frames. Those that it lacks have their defaults."""
+    reading: int = 1
+    """The version of the rules by which the video was read."""
+    cuts: tuple[int, ...] = ()
+    """The first frame after each camera cut."""
+    stale: tuple[tuple[int, int | None], ...] = ()
+    """Ranges of frames, ends included, whose masks are missing or older than an edit. None is the last."""
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import TypeAdapter
 
 from aot.media.masks import rle
-from aot.types import Labels, Size
+from aot.types import Detection, Labels, Size
 
 
 @dataclass(frozen=True)
@@ -20,6 +20,8 @@ class Prompt:
     """Objects that are not in this frame."""
     remove: tuple[int, ...] = ()
     """Objects that are tracked no further, this frame included."""
+    boxes: tuple[Detection, ...] = ()
+    """Not yet shapes: the first pass to reach this frame settles them."""
 
     @classmethod
     def from_labels(cls, labels: Labels) -> "Prompt":

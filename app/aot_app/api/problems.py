@@ -6,12 +6,12 @@ from http import HTTPStatus
 from typing import Any
 
 from fastapi.exceptions import RequestValidationError
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 from starlette.responses import Response
 
-from aot.errors import AotError
+from aot.errors import AotError, ChoiceError
 from aot_app.service.errors import explain, is_disk_full
 
 MEDIA_TYPE = "application/problem+json"
@@ -23,6 +23,8 @@ class Problem(BaseModel):
     title: str
     status: int
     detail: str
+    option: str | None = Field(None, description="The field that settles an ambiguous input.")
+    choices: tuple[str, ...] | None = Field(None, description="Its values, if they are few.")
 
 
 def status_and_detail(error: BaseException) -> tuple[int, str]:
@@ -40,9 +42,13 @@ def status_and_detail(error: BaseException) -> tuple[int, str]:
 
 def problem(error: BaseException) -> Response:
     status, detail = status_and_detail(error)
-    document = Problem.model_construct(title=HTTPStatus(status).phrase, status=status, detail=detail)
+    document = {"type": "about:blank", "title": HTTPStatus(status).phrase, "status": status, "detail": detail}
     headers = _HEADERS.get(status) or (error.headers if isinstance(error, HTTPException) else None)
-    return Response(json.dumps(vars(document)), status, headers, MEDIA_TYPE)
+    return Response(json.dumps(document | choice_in(error)), status, headers, MEDIA_TYPE)
+
+
+def choice_in(error: BaseException) -> dict[str, Any]:
+    return {"option": error.option, "choices": error.choices} if isinstance(error, ChoiceError) else {}
 
 
 def _faults(errors: Iterable[Mapping[str, Any]]) -> str:

@@ -6,8 +6,9 @@ import sys
 import typer
 
 from aot import AotError, InputError
+from aot.errors import ChoiceError
 from aot_app.cli import bench, evaluate, export, models, segment, serve, stream
-from aot_app.cli.common import console
+from aot_app.cli.common import console, flag_of
 
 app = typer.Typer(
     help="Video object segmentation: a video and one frame's mask in, every frame's mask out.",
@@ -38,5 +39,6 @@ def main() -> None:
     try:
         app(prog_name="aot")
     except (AotError, OSError) as error:
-        console.print(f"Error: {error}", style="red")
+        said = error.worded(flag_of(error.option)) if isinstance(error, ChoiceError) else error
+        console.print(f"Error: {said}", style="red")
         sys.exit(2 if isinstance(error, InputError) else 1)

@@ -23,6 +23,10 @@ DeviceOption = Annotated[str, typer.Option(envvar="AOT_DEVICE", help="auto, cpu,
 PrecisionOption = Annotated[str, typer.Option(envvar="AOT_PRECISION", help="auto, fp32, fp16 or bf16.")]
 
 
+def flag_of(option: str) -> str:
+    return "--frame" if option == "mask_frame" else f"--{option.replace('_', '-')}"
+
+
 def with_flags(table: Mapping[str, Option]) -> Callable[[Callable[..., None]], Callable[..., None]]:
     """Gives a command a flag for each option. Those that are used reach it in its `**options`."""
     flags = {}

@@ -61,7 +61,9 @@ class Snapshots:
         self._prefix = "backward" if this.backward else "forward"
         self._digests = {
             frame: hashlib.sha256(
-                json.dumps([frame, PROMPT_JSON.dump_python(prompt, mode="json")], sort_keys=True).encode()
+                json.dumps(
+                    [frame, PROMPT_JSON.dump_python(prompt, mode="json", exclude={"boxes"})], sort_keys=True
+                ).encode()
             ).digest()
             for frame, prompt in sorted(prompts.items())
             if not this.before(frame, this.origin)

@@ -13,7 +13,7 @@ from aot_app.service.jobs.resuming import Pass, Snapshots, next_pass
 from aot_app.service.settings import Settings
 from aot_app.service.storage.database import Store
 from aot_app.service.storage.rows import Job, Run
-from aot_app.service.workers.messages import Batch, Span
+from aot_app.service.workers.job_pass import Batch, Span
 from aot_app.service.workers.pool import Link, Pool
 
 MAX_STRIKES = 3

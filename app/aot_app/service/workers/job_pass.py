@@ -5,6 +5,7 @@ import io
 import time
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from aot.media.results.frame import FrameResult
@@ -14,7 +15,6 @@ from aot.media.video.footage import Frame, Video
 from aot.types import StepResult
 from aot_app.service.lanes import Lane
 from aot_app.service.workers.device import Device
-from aot_app.service.workers.messages import Batch, Made, Span
 
 if TYPE_CHECKING:
     from aot.tracking.tracker import Tracker
@@ -25,6 +25,31 @@ _PATIENCE_SECONDS = 0.25
 
 _SNAPSHOT_BYTES_PER_SECOND = 8 << 20
 """Large banks are saved less often, so that saving never takes more than a few percent of a run."""
+
+
+@dataclass(frozen=True)
+class Span:
+    """Frames from `start` towards `stop`, which is left out; None is the video's end."""
+
+    start: int
+    stop: int | None
+    backward: bool
+
+
+@dataclass(frozen=True)
+class Made:
+    """A job's frame, and now and then the tracker as it was just after."""
+
+    frame: FrameResult
+    seconds: float
+    snapshot: bytes | None
+
+
+@dataclass(frozen=True)
+class Batch:
+    made: list[Made]
+    finished: bool
+    warnings: tuple[str, ...]
 
 
 def snapshot_of(tracker: "Tracker") -> bytes:

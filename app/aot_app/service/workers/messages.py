@@ -19,31 +19,6 @@ class Stepped:
 
 
 @dataclass(frozen=True)
-class Span:
-    """Frames from `start` towards `stop`, which is left out; None is the video's end."""
-
-    start: int
-    stop: int | None
-    backward: bool
-
-
-@dataclass(frozen=True)
-class Made:
-    """A job's frame, and now and then the tracker as it was just after."""
-
-    frame: FrameResult
-    seconds: float
-    snapshot: bytes | None
-
-
-@dataclass(frozen=True)
-class Batch:
-    made: list[Made]
-    finished: bool
-    warnings: tuple[str, ...]
-
-
-@dataclass(frozen=True)
 class Usage:
     free_bytes: int
     bank_bytes: int

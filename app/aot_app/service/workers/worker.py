@@ -29,8 +29,8 @@ from aot_app.service.lanes import Lane
 from aot_app.service.settings import Settings
 from aot_app.service.storage.rows import TrackerState
 from aot_app.service.workers.device import Device
-from aot_app.service.workers.job_pass import JobPass, snapshot_of
-from aot_app.service.workers.messages import Batch, Span, Stepped, UnreadableFrameError, Usage
+from aot_app.service.workers.job_pass import Batch, JobPass, Span, snapshot_of
+from aot_app.service.workers.messages import Stepped, UnreadableFrameError, Usage
 
 if TYPE_CHECKING:
     from aot.models.base import Model
