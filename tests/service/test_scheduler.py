@@ -6,13 +6,13 @@ from aot import CapacityError, LimitError
 from aot_app.service.workers.scheduler import Ledger, Scheduler
 
 
-def order_of(clients, steps):
+def order_of(clients, steps, owners=None):
     """Who steps when, if each of `clients` (name: seconds a step; capitals are live) always wants to."""
     order, now = [], [0.0]
 
     async def client(scheduler, name):
         while len(order) < steps:
-            async with scheduler.turn(live=name.isupper()):
+            async with scheduler.turn(live=name.isupper(), owner=(owners or {}).get(name, "")):
                 await asyncio.sleep(0)
                 order.append(name)
                 now[0] += clients[name]
@@ -28,6 +28,11 @@ def order_of(clients, steps):
 def test_equals_take_turns():
     assert order_of({"a": 1, "b": 1, "c": 1}, 9) == "abcabcabc"
     assert order_of({"A": 1, "B": 1, "C": 1}, 9) == "ABCABCABC"
+
+
+def test_owners_share_the_device_before_one_owners_work_does():
+    assert order_of(dict.fromkeys("abcz", 1), 12, {"z": "other"}) == "azbzczazbzcz"
+    assert order_of(dict.fromkeys("ABCZ", 1), 12, {"Z": "other"}) == "AZBZCZAZBZCZ"
 
 
 def test_live_frames_go_before_jobs_that_came_earlier():

@@ -1,17 +1,21 @@
 """What the routes depend on. A job or session is only ever found through its owner."""
 
-from collections.abc import Sequence
-from typing import Annotated, Any
+import asyncio
+from collections.abc import Awaitable, Sequence
+from typing import Annotated, Any, TypeVar
 
 from fastapi import Depends, Path, Query
 from pydantic import BaseModel, Field
-from starlette.requests import HTTPConnection
+from starlette.requests import ClientDisconnect, HTTPConnection, Request
 
 from aot.types import MAX_OBJECT_ID
 from aot_app.protocol.common import LAST_FRAME
+from aot_app.service import lanes
 from aot_app.service.service import Service
 from aot_app.service.sessions.session import Session
 from aot_app.service.storage.rows import Job, Owned
+
+T = TypeVar("T")
 
 
 async def _service(connection: HTTPConnection) -> Service:
@@ -19,6 +23,7 @@ async def _service(connection: HTTPConnection) -> Service:
 
 
 async def _owner(connection: HTTPConnection) -> str:
+    lanes.owner.set(connection.scope["owner"])  # the route runs in this same task
     return connection.scope["owner"]
 
 
@@ -59,6 +64,30 @@ Paging = Annotated[Page, Query()]
 
 _BYTES = {"schema": {"type": "string", "format": "binary"}}
 RAW_BODY = {"requestBody": {"required": True, "content": {"application/octet-stream": _BYTES}}}
+
+
+async def while_connected(request: Request, work: Awaitable[T]) -> T:
+    """Cancels the work if the client leaves. The request's body has been read, or is not wanted."""
+
+    async def watch() -> None:
+        while (await request.receive())["type"] != "http.disconnect":
+            pass
+
+    working, watching = asyncio.ensure_future(work), asyncio.ensure_future(watch())
+    try:
+        await asyncio.wait([working, watching], return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        working.cancel()
+        watching.cancel()
+        await asyncio.gather(working, watching, return_exceptions=True)
+    if working.cancelled():
+        raise ClientDisconnect
+    return working.result()
+
+
+def location(service: Service, path: str) -> str:
+    """Where a client finds one of our paths, which is under a proxy's prefix if there is one."""
+    return service.settings.prefix + path
 
 
 def gives(*media_types: str) -> dict[int | str, dict[str, Any]]:

@@ -4,7 +4,7 @@ from fastapi import APIRouter, Request, Response, WebSocket
 
 from aot.options import TRACKER_OPTIONS
 from aot_app.api.answers import session_answer
-from aot_app.api.common import RAW_BODY, Owner, OwnSession, Paging, TheService, gives
+from aot_app.api.common import RAW_BODY, Owner, OwnSession, Paging, TheService, gives, location
 from aot_app.api.stream import Stream
 from aot_app.protocol.sessions import NewSession, Session, SessionList
 from aot_app.service import lanes
@@ -24,7 +24,7 @@ async def create_session(
     session = await service.sessions.create(
         owner, await service.pool.recipe(body.model, body.given(TRACKER_OPTIONS)), body.policy
     )
-    response.headers["Location"] = f"/v1/sessions/{session.record.id}"
+    response.headers["Location"] = location(service, f"/v1/sessions/{session.record.id}")
     return session_answer(session, service.settings)
 
 

@@ -26,6 +26,24 @@ class ConflictError(AotError):
     """The request makes no sense in the present state."""
 
 
+class StaleVersionError(AotError):
+    """The request was made for a version that has been changed since."""
+
+
+class DamagedError(AotError):
+    """What the server stored for one job or session is missing or unreadable. The message has no path."""
+
+
+class OwnerLimitError(AotError):
+    """The owner has all that one owner may have of something."""
+
+    def __init__(self, limit: int, of: str) -> None:
+        super().__init__(limit, of)
+
+    def __str__(self) -> str:
+        return "This would take you past your limit of {:,} {}. Delete some.".format(*self.args)
+
+
 class WorkerLostError(AotError):
     """A worker died, and the trackers on it are gone."""
 
@@ -35,7 +53,10 @@ _STATUSES = (
     (ForbiddenError, 403),
     (NotFoundError, 404),
     (ConflictError, 409),
+    (DamagedError, 410),
+    (StaleVersionError, 412),
     (LimitError, 413),
+    (OwnerLimitError, 429),
     (CapacityError, 503),
     (WorkerLostError, 503),
     (AotError, 422),
@@ -49,11 +70,28 @@ def explain(error: BaseException) -> tuple[int, str]:
             return status, str(error)
     if is_disk_full(error):
         return 507, "The server's disk is full. Delete jobs or free some space, then try again."
+    if is_database_damaged(error):
+        log.error("database damaged", cause=str(error))
+        return 503, "The server's database is damaged where this is kept. It must be restored from a backup."
     log.error("unexpected error", exc_info=error)
     return 500, f"The server met an unexpected {type(error).__name__}. Its log has the details."
 
 
 def is_disk_full(error: BaseException | None) -> bool:
-    if isinstance(error, sqlite3.Error):  # it reports a quota as a failed write
-        return error.sqlite_errorcode in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_WRITE)
-    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+    if isinstance(error, OSError):
+        return error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+    # SQLite reports a quota as a failed write.
+    return _sqlite_code(error) in (
+        sqlite3.SQLITE_FULL,
+        sqlite3.SQLITE_IOERR_WRITE,
+        sqlite3.SQLITE_IOERR_SHMSIZE,
+    )
+
+
+def is_database_damaged(error: BaseException) -> bool:
+    return _sqlite_code(error) & 0xFF in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+
+
+def _sqlite_code(error: BaseException | None) -> int:
+    """Errors that Python's own module raises have none."""
+    return getattr(error, "sqlite_errorcode", sqlite3.SQLITE_OK)

@@ -2,7 +2,8 @@
 
 # ruff: noqa: RUF009 (`setting` is `field`)
 
-from dataclasses import dataclass, field
+import re
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from ipaddress import ip_address
 from pathlib import Path
@@ -18,6 +19,10 @@ CENTURY = 36500 * DAY
 
 def setting(default: Any, help: str, **bounds: float) -> Any:
     return field(default=default, metadata={"help": help, **bounds})
+
+
+def secret(help: str) -> Any:
+    return field(default="", metadata={"help": help}, repr=False)
 
 
 @dataclass(frozen=True)
@@ -40,9 +45,13 @@ class Settings:
     )
     jobs_per_worker: int = setting(4, "Jobs that take turns on a worker, step by step.", min=1)
 
-    api_keys: str = setting("", "Comma-separated owner:key pairs.")
+    api_keys: str = secret("Comma-separated owner:key pairs.")
     allow_keyless: bool = setting(False, "Answer other machines although there is no key.")
     allowed_origins: str = setting("", "Comma-separated web origins that may use the API, besides its own.")
+    root_path: str = setting("", "The path prefix under which a proxy shows the service, such as /aot.")
+    allowed_urls: str = setting("", "Comma-separated URL prefixes that video_url and webhook_url may have.")
+    webhook_secret: str = secret("What webhooks are signed with: whsec_ and 24 or more bytes in base64.")
+    download_seconds: float = setting(600.0, "The longest that fetching a video_url may take.", min=0)
 
     max_upload_bytes: int = setting(4 * GIB, "The largest job upload or snapshot.", min=1)
     max_message_bytes: int = setting(64 * MIB, "The largest socket message or mask file.", min=1)
@@ -50,6 +59,11 @@ class Settings:
     max_objects: int = setting(MAX_OBJECTS, "Objects tracked at once.", min=1, max=MAX_OBJECTS)
     max_sessions: int = setting(1000, "Sessions, in memory and on disk.", min=0)
     max_queue: int = setting(1000, "Jobs that are queued or running.", min=0)
+    max_owner_bytes: int | None = setting(None, "What one owner may store. Default: no limit.", min=0)
+    max_owner_jobs: int | None = setting(
+        None, "One owner's queued or running jobs. Default: no limit.", min=0
+    )
+    max_owner_sessions: int | None = setting(None, "One owner's sessions. Default: no limit.", min=0)
     min_free_disk_bytes: int = setting(256 * MIB, "Disk space that jobs and uploads leave free.", min=0)
 
     job_snapshot_seconds: float = setting(2.0, "The least time between a running job's snapshots.", min=0)
@@ -83,6 +97,19 @@ class Settings:
             raise InputError(f"Give devices of one kind, such as cuda:0,cuda:1, not {self.devices!r}.")
         if self.ray and self.devices not in ("auto", "cpu", "cuda"):
             raise InputError("Ray picks the devices: with --ray, --devices is auto, cpu or cuda.")
+        if not re.fullmatch(r"(/[\w~-][\w.~-]*)*", self.prefix, re.ASCII):
+            raise InputError(f"The root path {self.root_path!r} is not a plain path such as /aot.")
+        if self.webhook_secret and not re.fullmatch(
+            r"(whsec_)?(?:[A-Za-z0-9+/]{4}){8,}(?:[A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?", self.webhook_secret
+        ):
+            raise InputError(
+                "AOT_WEBHOOK_SECRET is not whsec_ and 24 or more bytes in base64. "
+                "Make one with: echo whsec_$(openssl rand -base64 32)"
+            )
+
+    def without_secrets(self) -> "Settings":
+        """For a worker on another machine."""
+        return replace(self, api_keys="", webhook_secret="", allow_keyless=True)
 
     @cached_property
     def owners(self) -> dict[str, str]:
@@ -100,6 +127,14 @@ class Settings:
     @cached_property
     def origins(self) -> list[str]:
         return [origin.lower().rstrip("/") for origin in _split(self.allowed_origins)]
+
+    @property
+    def prefix(self) -> str:
+        return self.root_path.rstrip("/")
+
+    @property
+    def url_prefixes(self) -> list[str]:
+        return _split(self.allowed_urls)
 
     @property
     def device_names(self) -> list[str]:

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 import psutil
 
-from aot_app.service.lanes import Lane
+from aot_app.service import lanes
 from aot_app.service.settings import Settings
 from aot_app.service.workers.scheduler import Ledger, Scheduler
 
@@ -31,17 +31,17 @@ class Device:
             budget = 0.5 * ram_share * _ram_bytes()
         self.name, self.type = str(device), device.type
         self.ledger = Ledger(settings.worker_memory_bytes or int(budget))
-        self.thread = Lane("step", 1)
+        self.thread = lanes.Lane("step", 1)
         self._scheduler = Scheduler()
 
-    async def run(self, work: Callable[[], T], *, live: bool) -> tuple[T, float]:
+    async def run(self, work: Callable[[], T], *, live: bool, owner: str | None = None) -> tuple[T, float]:
         """Waits for a turn, and gives the outcome and the seconds that it took."""
 
         def timed() -> tuple[T, float]:
             started = time.perf_counter()
             return work(), time.perf_counter() - started
 
-        async with self._scheduler.turn(live=live):
+        async with self._scheduler.turn(live=live, owner=lanes.owner.get() if owner is None else owner):
             return await self.thread(timed)
 
 

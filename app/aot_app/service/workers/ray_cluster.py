@@ -43,6 +43,10 @@ class RayWorker(Worker):
                 erase(folder)
         self._folder = Path(tempfile.mkdtemp(prefix=f"aot-worker-{os.getpid()}-"))
 
+    async def call(self, owner: str, method: str, *args: Any) -> Any:
+        lanes.owner.set(owner)
+        return await getattr(self, method)(*args)
+
     async def process_id(self) -> int:
         return os.getpid()
 
@@ -72,7 +76,7 @@ class _Remote:
 
     async def _call(self, method: str, *args: Any) -> Any:
         try:
-            return await getattr(self._actor, method).remote(*args)
+            return await self._actor.call.remote(lanes.owner.get(), method, *args)
         except ray.exceptions.RayTaskError as error:
             if not isinstance(error.cause, AotError):
                 error.cause.add_note(error.traceback_str)
@@ -170,7 +174,7 @@ async def _occupy(seat: Seat, device: str, settings: Settings, pool: Pool) -> No
             max_concurrency=10_000,
             scheduling_strategy=NodeAffinitySchedulingStrategy(seat.node, soft=False),
         )
-        .remote(device, replace(settings, threads=threads, api_keys="", allow_keyless=True), seat.ram_share)
+        .remote(device, replace(settings.without_secrets(), threads=threads), seat.ram_share)
     )
     link = RayLink(seat.host, actor, pool)
     try:

@@ -13,23 +13,28 @@ JOB_SHARE = 0.25
 """Seconds that waiting jobs earn for each second of live steps: a fifth of a contended device."""
 
 
-class Scheduler:
-    """Gives out a device a step at a time: to live frames first, and in order of arrival within each kind.
+_Line = dict[str, deque[asyncio.Future[None]]]
+"""Each owner's waiting steps, with the owner whose turn is next in front."""
 
-    Everybody has at most one step waiting, so the order of arrival is a round robin.
+
+class Scheduler:
+    """Gives out a device a step at a time: to live frames first, and within each kind to each owner in turn.
+
+    A session or job has at most one step waiting, so an owner's own go round in order of arrival.
     """
 
     def __init__(self, clock: Callable[[], float] = time.perf_counter) -> None:
         self._clock = clock
-        self._live: deque[asyncio.Future[None]] = deque()
-        self._jobs: deque[asyncio.Future[None]] = deque()
+        self._live: _Line = {}
+        self._jobs: _Line = {}
         self._busy = False
         self._owed_to_jobs = 0.0
 
     @asynccontextmanager
-    async def turn(self, *, live: bool) -> AsyncIterator[None]:
+    async def turn(self, *, live: bool, owner: str = "") -> AsyncIterator[None]:
+        line = self._live if live else self._jobs
         if self._busy:
-            await self._wait_in(self._live if live else self._jobs)
+            await self._wait_in(line.setdefault(owner, deque()))
         self._busy = True
         started = self._clock()
         try:
@@ -40,11 +45,13 @@ class Scheduler:
                 self._owed_to_jobs = max(self._owed_to_jobs - seconds, -seconds)
             elif self._jobs:
                 self._owed_to_jobs += JOB_SHARE * seconds
+            if owner in line:
+                line[owner] = line.pop(owner)
             self._hand_on()
 
-    async def _wait_in(self, line: deque[asyncio.Future[None]]) -> None:
+    async def _wait_in(self, tickets: deque[asyncio.Future[None]]) -> None:
         ticket = asyncio.get_running_loop().create_future()
-        line.append(ticket)
+        tickets.append(ticket)
         try:
             await ticket
         except asyncio.CancelledError:
@@ -55,7 +62,10 @@ class Scheduler:
     def _hand_on(self) -> None:
         for line in (self._jobs, self._live) if self._owed_to_jobs > 0 else (self._live, self._jobs):
             while line:
-                ticket = line.popleft()
+                owner, tickets = next(iter(line.items()))
+                ticket = tickets.popleft()
+                if not tickets:
+                    del line[owner]
                 if not ticket.cancelled():
                     ticket.set_result(None)
                     return

@@ -45,8 +45,8 @@ class Worker:
     def __init__(self, device: str, settings: Settings, ram_share: float) -> None:
         self._make_device = partial(Device, device, settings, ram_share)
         self._settings = settings
-        self._codecs = Lane("codec", 4)
-        self._slow = Lane("load", settings.jobs_per_worker + 1)
+        self._codecs = Lane("codec", 8)
+        self._slow = Lane("load", 2 * (settings.jobs_per_worker + 1))
         # A job that comes back after giving way finds its place again by the key frames already met.
         self._open_video = lru_cache(32)(partial(open_video, max_pixels=settings.max_pixels))
         self._models: dict[str, Model] = {}

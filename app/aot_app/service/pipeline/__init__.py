@@ -1,0 +1,1 @@
+"""What the service fetches from other servers, and what it tells them."""

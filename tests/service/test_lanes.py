@@ -1,0 +1,79 @@
+import asyncio
+import gc
+import threading
+import weakref
+
+import pytest
+from starlette.requests import ClientDisconnect, Request
+
+from aot_app.api.common import while_connected
+from aot_app.service import lanes
+from tests.service.server import PATIENCE, wait_for
+
+
+def start_as(owner, lane, *call):
+    token = lanes.owner.set(owner)
+    try:
+        return lane.start(*call)
+    finally:
+        lanes.owner.reset(token)
+
+
+def test_one_owner_cannot_hold_every_thread():
+    lane, gate = lanes.Lane("test", 4), threading.Event()
+    flood = [start_as("ann", lane, gate.wait, PATIENCE) for _ in range(10)]
+    assert start_as("bob", lane, lanes.owner.get).result(PATIENCE) == "bob"
+    wait_for(flood[1].running)
+    assert [call.running() for call in flood] == [True] * 2 + [False] * 8
+    gate.set()
+    assert all(call.result(PATIENCE) for call in flood)
+
+
+def test_owners_take_turns_and_each_keeps_its_order():
+    lane, gate, order = lanes.Lane("test", 1), threading.Event(), []
+    start_as("a", lane, gate.wait, PATIENCE)
+    calls = [start_as(name[0], lane, order.append, name) for name in ("a1", "a2", "a3", "b1", "b2", "c1")]
+    gate.set()
+    for call in calls:
+        call.result(PATIENCE)
+    assert order == ["b1", "c1", "a1", "b2", "a2", "a3"]
+
+
+def test_when_a_client_leaves_its_running_call_stops_and_its_waiting_one_never_starts():
+    lane, started, seen = lanes.Lane("test", 1), threading.Event(), []
+
+    def endless():
+        started.set()
+        try:
+            wait_for(lanes.stop_if_abandoned)
+        except lanes.Abandoned:
+            seen.append("stopped")
+            raise
+
+    async def leave():
+        await asyncio.to_thread(started.wait, PATIENCE)
+        return {"type": "http.disconnect"}
+
+    async def route():
+        await asyncio.gather(lane(endless), lane(seen.append, "started"))
+
+    async def scene():
+        with pytest.raises(ClientDisconnect):
+            await while_connected(Request({"type": "http"}, leave), route())
+        staying = Request({"type": "http"}, asyncio.Event().wait)
+        await while_connected(staying, lane(lanes.stop_if_abandoned))
+        return await while_connected(staying, lane(list, seen))
+
+    assert asyncio.run(scene()) == ["stopped"]
+
+
+def test_a_lane_keeps_neither_arguments_nor_results():
+    lane, frame = lanes.Lane("test", 1), threading.Event()
+    watched = weakref.ref(frame)
+    gc.disable()
+    try:
+        lane.start(lambda given: given, frame).result(PATIENCE)
+        del frame
+        assert wait_for(lambda: watched() is None)
+    finally:
+        gc.enable()
