@@ -172,7 +172,7 @@ FRAME, LABELS = bars([1])
         (("frame.jpg",), (), "NumPy array"),
         ((FRAME, LABELS.T), (), "20×300, but the frame is 300×20"),
         ((FRAME, LABELS * 0), (), "empty"),
-        ((FRAME, LABELS / 2), (), "whole numbers"),
+        ((FRAME, LABELS / 2), (), "of integers"),
         ((FRAME, LABELS.astype(int) * 70000), (), "70000"),
         ((FRAME, -LABELS.astype(int)), (), "-1"),
         ((FRAME, LABELS), (1,), "both"),
