@@ -139,5 +139,5 @@ def test_a_malformed_address_or_key_is_refused_and_not_repeated(url, key):
 
 @pytest.mark.parametrize("mask", [np.ones((48, 64)), np.full((48, 64), 65537), -np.ones((48, 64), int)])
 def test_an_array_that_is_not_ids_is_refused(client, folder, mask):
-    with pytest.raises(InputError, match="[Ll]abels (are|run)"):
+    with pytest.raises(InputError, match=r"[Ll]abels (are|run)"):
         client.jobs.create(folder, mask)
