@@ -14,6 +14,7 @@ from av.sidedata.sidedata import Type as SideData
 from av.stream import Disposition
 
 from aot.errors import InputError
+from aot.media.video.abandoning import check_wanted
 from aot.media.video.containers import open_container
 from aot.media.video.pictures import check_size
 from aot.types import Image, Size
@@ -59,6 +60,7 @@ class Decoder:
     def frames(self) -> Iterator[av.VideoFrame]:
         """Goes on past damage, as a player does."""
         for packet in self._packets():
+            check_wanted()
             try:
                 frames = self.stream.decode(packet)
             except av.FFmpegError:

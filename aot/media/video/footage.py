@@ -2,13 +2,16 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Sequence
-from contextlib import closing
 from dataclasses import dataclass, replace
-from itertools import islice
 from pathlib import Path
 
 from aot.errors import InputError
 from aot.types import Image, Size
+
+LATEST = 2
+"""The newest reading: the rules that give footage its size, colours, order and frames."""
+
+ENDLESS = 1 << 62
 
 _BACKWARD_BYTES = 96 << 20
 """Of frames that are decoded forwards in order to be given backwards."""
@@ -43,15 +46,23 @@ class Video(ABC):
     frame_names: Sequence[str] = ()
     """Of a folder or ZIP. The frames of a video file go by their numbers."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, reading: int) -> None:
         self.path = path
+        self.reading = reading
+        """The version of the rules that it is read by. Stored work opens its video with the same one."""
         self.warnings: list[str] = []
-        """Grows when decoding meets damage or an early end."""
+        """What was taken where it could mean two things. Grows when decoding meets damage."""
         self._nearby: dict[int, Frame] = {}
 
     @abstractmethod
-    def frames(self, start: int = 0) -> Generator[Frame, None, None]:
-        """From `start` to the end, with the pixels and numbers of a decode from frame 0."""
+    def frames(
+        self, start: int = 0, stop: int | None = None, stride: int = 1
+    ) -> Generator[Frame, None, None]:
+        """Those of `range(start, stop, stride)` that there are, with the pixels of a decode from frame 0."""
+
+    @abstractmethod
+    def frame_at(self, seconds: float) -> int:
+        """The frame that is shown then. Once the last frame's time is over, the number after it."""
 
     @abstractmethod
     def count(self) -> int:
@@ -61,29 +72,46 @@ class Video(ABC):
         nearby = self._nearby
         if index not in nearby:
             reach = min((self._run_length(_NEARBY_BYTES) - 1) // 2, 8) if self.is_container else 0
-            run = self._run(max(index - reach, 0), index + reach + 1) if index >= 0 else []
+            run = self.frames(max(index - reach, 0), index + reach + 1) if index >= 0 else []
             nearby = self._nearby = {frame.index: frame for frame in run}
         if index not in nearby:
             raise self.no_such_frame(index)
         return replace(nearby[index], image=nearby[index].image.copy())
 
-    def frames_backward(self, start: int) -> Generator[Frame, None, None]:
-        """From `start` down to 0, in bounded memory."""
-        length = self._run_length(_BACKWARD_BYTES)
-        for last in range(start, -1, -length):
-            run = self._run(max(last - length + 1, 0), last + 1)
-            if not run or run[-1].index != last:
-                raise self.no_such_frame(last)
+    def frames_backward(self, start: int, stop: int = -1, stride: int = 1) -> Generator[Frame, None, None]:
+        """Those of `range(start, stop, -stride)`, in bounded memory."""
+        wanted, length = self._descending(start, stop, stride), self._run_length(_BACKWARD_BYTES)
+        for position in range(0, len(wanted), length):
+            part = wanted[position : position + length]
+            run = list(self.frames(part[-1], part[0] + 1, stride))
+            if len(run) < len(part):
+                raise self.no_such_frame(part[0])
             while run:
                 yield run.pop()
 
     def no_such_frame(self, index: int) -> InputError:
         return InputError(f"There is no frame {index}: the video has frames 0 to {self.count() - 1}.")
 
-    def _run(self, start: int, stop: int) -> list[Frame]:
-        with closing(self.frames(start)) as frames:
-            return list(islice(frames, stop - start))
+    def _ascending(self, start: int, stop: int | None, stride: int) -> range:
+        if start < 0:
+            raise self.no_such_frame(start)
+        return range(start, ENDLESS if stop is None else stop, _checked(stride))
+
+    def _descending(self, start: int, stop: int, stride: int) -> range:
+        return range(start, max(stop, -1), -_checked(stride))
+
+    def _latest_start(self, seconds: float) -> float:
+        """Of a frame that is shown at `seconds`. Files and people round times to the millisecond."""
+        if not 0 <= seconds < ENDLESS:
+            raise InputError(f"There is no frame at {seconds} s: times count from 0, at the first frame.")
+        return seconds + min(0.00051, 0.25 / self.fps)
 
     def _run_length(self, budget: int) -> int:
         """How many frames fit in that many bytes."""
         return max(budget // (3 * self.size.height * self.size.width), 1)
+
+
+def _checked(stride: int) -> int:
+    if stride < 1:
+        raise InputError(f"The stride is {stride}, but must be 1 or more.")
+    return stride

@@ -13,6 +13,7 @@ from typing import IO
 from natsort import natsorted, ns
 
 from aot.errors import InputError, LimitError
+from aot.media.video.abandoning import check_wanted
 from aot.media.video.footage import Frame, Video
 from aot.media.video.pictures import SUFFIXES, open_picture, shown_size, to_rgb, upright
 
@@ -48,8 +49,8 @@ class Stills(Video):
     is_container = False
     fps = FPS
 
-    def __init__(self, path: Path, max_pixels: int) -> None:
-        super().__init__(path)
+    def __init__(self, path: Path, max_pixels: int, reading: int) -> None:
+        super().__init__(path, reading)
         self._max_pixels = max_pixels
         self._entries = natsorted(self._list(), key=safe_stem, alg=ns.IGNORECASE)
         if not self._entries:
@@ -95,13 +96,19 @@ class Stills(Video):
                         "All frames must have one size: resize it, or take it out."
                     )
 
-    def frames(self, start: int = 0) -> Generator[Frame, None, None]:
-        return self._read(range(start, self.count()))
+    def frames(
+        self, start: int = 0, stop: int | None = None, stride: int = 1
+    ) -> Generator[Frame, None, None]:
+        wanted = self._ascending(start, stop, stride)
+        return self._read(range(start, min(wanted.stop, self.count()), stride))
 
-    def frames_backward(self, start: int) -> Generator[Frame, None, None]:
+    def frame_at(self, seconds: float) -> int:
+        return min(int(self._latest_start(seconds) * self.fps), self.count())
+
+    def frames_backward(self, start: int, stop: int = -1, stride: int = 1) -> Generator[Frame, None, None]:
         if start >= self.count():
             raise self.no_such_frame(start)
-        return self._read(range(start, -1, -1))
+        return self._read(self._descending(start, stop, stride))
 
     def encoded(self, start: int = 0) -> Generator[bytes, None, None]:
         """Each frame file's own bytes."""
@@ -116,6 +123,7 @@ class Stills(Video):
     def _read(self, indices: range) -> Generator[Frame, None, None]:
         with self._opener() as open_entry:
             for index in indices:
+                check_wanted()
                 entry = self._entries[index]
                 with (
                     open_entry(entry) as file,

@@ -38,8 +38,8 @@ class _Landmark:
 class VideoFile(Video):
     is_container = True
 
-    def __init__(self, path: Path, max_pixels: int) -> None:
-        super().__init__(path)
+    def __init__(self, path: Path, max_pixels: int, reading: int) -> None:
+        super().__init__(path, reading)
         self._max_pixels = max_pixels
         self._landmarks: dict[int, _Landmark] = {}
         self._can_seek = True
@@ -70,13 +70,27 @@ class VideoFile(Video):
             seconds = (container.duration or 0) / av.time_base
             self.estimated_frames = stream.frames or max(round(seconds * self.fps), 0) or None
 
-    def frames(self, start: int = 0) -> Generator[Frame, None, None]:
-        reformatter = VideoReformatter()
+    def frames(
+        self, start: int = 0, stop: int | None = None, stride: int = 1
+    ) -> Generator[Frame, None, None]:
+        wanted, reformatter = self._ascending(start, stop, stride), VideoReformatter()
+        if not wanted:
+            return
         with closing(self._numbered(start, reformatter)) as numbered:
             for index, time, decoded in numbered:
-                if index >= start:
+                if index in wanted:
                     image = self._turn.apply(self._to_rgb(decoded, reformatter))
                     yield Frame(index, image, float(time), f"{index:05d}")
+                if index >= wanted[-1]:
+                    return
+
+    def frame_at(self, seconds: float) -> int:
+        latest, time = self._latest_start(seconds), Fraction(0)
+        with closing(self._numbered(0, VideoReformatter())) as numbered:
+            for index, time, _ in numbered:
+                if time > latest:
+                    return index - 1
+        return self._count - (latest < time + 1 / self._rate)
 
     def count(self) -> int:
         if not self._count:

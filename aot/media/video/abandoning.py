@@ -1,0 +1,25 @@
+"""Ends a long read of footage when nobody waits for it any more."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+_check: ContextVar[Callable[[], object] | None] = ContextVar("aot_video_check", default=None)
+
+
+@contextmanager
+def checking(check: Callable[[], object]) -> Iterator[None]:
+    """In this block and thread, footage calls `check` for each frame that it reads or passes over.
+
+    `check` ends the read by raising anything but an OSError or a ValueError. The video stays usable.
+    """
+    token = _check.set(check)
+    try:
+        yield
+    finally:
+        _check.reset(token)
+
+
+def check_wanted() -> None:
+    if check := _check.get():
+        check()
