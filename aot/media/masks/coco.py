@@ -158,7 +158,7 @@ def _mask(annotation: dict[str, Any], canvas: Canvas) -> NDArray[np.bool_]:
             counts = list(map(whole_number, counts))
         return rle.decode(counts, canvas.size)
     if not _polygons(annotation):
-        raise InputError(f'{what} has no "segmentation", as polygons or RLE. For a box alone, use --box.')
+        raise InputError(f'{what} has no "segmentation", as polygons or RLE.')
     mask = np.zeros(canvas.size, bool)
     for polygon in _polygons(annotation):
         canvas.fill(mask, canvas.points(polygon, 3, what))

@@ -121,7 +121,7 @@ class MaskReader:
         if len(ids) > MAX_OBJECTS:
             raise LimitError(
                 f"The mask has {len(ids):,} objects, past the limit of {MAX_OBJECTS}. "
-                "If it is one object with soft edges, set the mask kind (--mask-kind) to binary."
+                "If it is one object with soft edges, set the mask kind to binary."
             )
         if self._size and own_size != self._size:
             labels = _scaled(labels, self._size)

@@ -8,8 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
-from aot.errors import InputError, LimitError
+from aot.errors import ChoiceError, InputError, LimitError
 from aot.media.masks.frame_names import frame_of, masks_by_frame
+from aot.media.masks.legend import Legend
 from aot.media.masks.reader import EmptyMaskError, Mask, MaskReader
 from aot.media.runs.marks import Prompt
 from aot.media.video.footage import Video
@@ -25,10 +26,20 @@ MaskFile = tuple[str, Callable[[], bytes]]
 
 
 class JobInputs:
-    def __init__(self, video: Video, mask_kind: MaskKind = "auto", *, max_pixels: int = MAX_PIXELS) -> None:
+    def __init__(
+        self,
+        video: Video,
+        mask_kind: MaskKind = "auto",
+        *,
+        max_pixels: int = MAX_PIXELS,
+        min_score: float | None = None,
+        legend: Legend | None = None,
+        video_name: str | None = None,
+    ) -> None:
         self.video = video
+        self._min_score, self._video_name = min_score, video_name
         self.reader = MaskReader(
-            video.size, kind=mask_kind, stored_size=video.stored_size, max_pixels=max_pixels
+            video.size, kind=mask_kind, legend=legend, stored_size=video.stored_size, max_pixels=max_pixels
         )
         self.prompts: dict[int, Prompt] = {}
         self._notices: dict[str, None] = {}
@@ -165,5 +176,7 @@ class JobInputs:
 def _naming(name: str) -> Iterator[None]:
     try:
         yield
+    except ChoiceError as error:
+        raise ChoiceError(f"{name}: {error.cause}", error.option, error.choices) from error
     except InputError as error:
         raise type(error)(f"{name}: {error}") from error

@@ -229,7 +229,7 @@ def test_black_on_white_is_ambiguous_and_either_fix_works():
         encoded(inverted, "JPEG"),
         palette_png(1 - ANY, [BLACK, WHITE]),
     ):
-        with pytest.raises(InputError, match=r"either may be the object.*--mask-kind"):
+        with pytest.raises(InputError, match=r"either may be the object.*Set mask_kind to colours or binary"):
             read(data)
     assert_reads(inverted, ANY, "colours")
     assert_reads(inverted, 1 - ANY, "binary")

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL.Image import Image as Picture
 
-from aot.errors import InputError
+from aot.errors import ChoiceError, InputError
 from aot.media.masks.legend import Colour, Legend, hex_of
 from aot.media.masks.painted.colours import Flags, spread
 from aot.media.masks.painted.regions import Regions, find_paint, find_regions, is_shattered
@@ -72,9 +72,10 @@ class PictureReading:
         if self.kind == "ids":
             raise InputError("The mask's values are not whole numbers, so they are not ids.")
         if self.kind == "auto" and (whole or top > 1):
-            raise InputError(
-                "The mask's values are scattered as in a soft matte, so they are hardly object ids. "
-                "Set the mask kind (--mask-kind) to binary, or to ids if they are."
+            raise _kind_needed(
+                "The mask's values are scattered as in a soft matte, so they are hardly object ids.",
+                "binary",
+                "ids",
             )
         return (values > max(top, 1) / 2).astype(np.uint16)
 
@@ -88,9 +89,10 @@ class PictureReading:
             grey = grey * within
         if self.kind == "ids":
             if self.lossy or not is_grey:
-                raise InputError(
-                    f"The mask is {'a JPEG' if self.lossy else 'in colour'}, so its values are not ids. "
-                    "Save it as a grey or palette PNG, or set the mask kind (--mask-kind) to colours."
+                raise _kind_needed(
+                    f"The mask is {'a JPEG' if self.lossy else 'in colour'}, so its values are not ids, "
+                    "which need a grey or palette PNG.",
+                    "colours",
                 )
             return grey.astype(np.uint16)
         if is_grey and not self.lossy and self.kind != "colours" and _has_small_ids(grey, within):
@@ -116,10 +118,11 @@ class PictureReading:
             brightness = pixels.max(2)
             return (brightness > max(brightness.max() // 2, _SMALL_ID)).astype(np.uint16)
         if regions is None or (self.kind == "auto" and is_shattered(regions.index)):
-            raise InputError(
+            raise _kind_needed(
                 "The mask looks like a photograph: its colours do not form flat regions. Paint each object "
-                "in one flat colour on black, or cut it out onto a transparent background. If it is a soft "
-                "matte, set the mask kind (--mask-kind) to binary."
+                "in one flat colour on black, or cut it out onto a transparent background. Or is it a soft "
+                "matte?",
+                "binary",
             )
         if len(regions.colours) == 1 and self.lossy and 0 < pixels.max() <= _SMALL_ID:
             raise InputError(
@@ -133,9 +136,8 @@ class PictureReading:
         darkest = min(range(len(colours)), key=lambda i: max(colours[i]))
         has_black = _is_black(colours[darkest])
         if len(colours) == 1 and not has_black:
-            raise InputError(
-                "The mask is all one colour, so it marks no object. If the whole frame is the object, "
-                "set the mask kind (--mask-kind) to binary."
+            raise _kind_needed(
+                "The mask is all one colour, so it marks no object. Is the whole frame the object?", "binary"
             )
         border = np.concatenate([index[0], index[-1], index[:, 0], index[:, -1]])
         shares = np.bincount(border) / len(border)
@@ -147,9 +149,11 @@ class PictureReading:
         if self.kind == "binary" and all(min(colour) == max(colour) for colour in colours):
             return darkest
         if has_black and self.kind == "auto" and not (len(colours) > 2 and _is_white(colours[outer])):
-            raise InputError(
-                f"The mask shows black on {hex_of(colours[outer])}, and either may be the object. Set the "
-                "mask kind (--mask-kind) to colours if black is the object, or to binary if the rest is."
+            raise _kind_needed(
+                f"The mask shows black on {hex_of(colours[outer])}, and either may be the object: the kind "
+                "colours takes the black, and binary the rest.",
+                "colours",
+                "binary",
             )
         if not surrounds and self.kind == "auto":
             whites = [i for i, colour in enumerate(colours) if _is_white(colour)]
@@ -172,7 +176,7 @@ class PictureReading:
         if regions.strays:
             self.notices.append(
                 f"{regions.strays} pixels of the mask, in colours with no flat interior, were taken for "
-                "noise. If they are thin objects, set the mask kind (--mask-kind) to colours or ids."
+                "noise. If they are thin objects, set the mask kind to colours or ids."
             )
         return ids[regions.index]
 
@@ -182,6 +186,10 @@ class PictureReading:
             self.notices.append(f"The mask's value {VOID} is DAVIS's void, and is read as background.")
             ids[void] = 0
         return ids
+
+
+def _kind_needed(cause: str, *kinds: MaskKind) -> ChoiceError:
+    return ChoiceError(cause, "mask_kind", kinds)
 
 
 def _is_black(colour: Colour) -> bool:
