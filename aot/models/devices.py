@@ -1,29 +1,42 @@
 """Which device and precision a name means, and how work reaches a device."""
 
+import logging
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from aot.errors import CapacityError, InputError
+from aot.models import cards
 from aot.models.base import PRECISIONS
+from aot.models.numerics import fixed_numerics
+
+log = logging.getLogger("aot")
 
 
 def pick_device(name: str) -> torch.device:
     name = str(name)
     if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "cpu"
-    if name == "cpu":
+        if (obstacle := cards.obstacle(0)) is None:
+            return torch.device("cuda", 0)
+        if cards.is_present():
+            _warn_once(f"Running on the CPU, not the card: {obstacle}")
+    if name in ("auto", "cpu"):
         return torch.device("cpu")
     if not (match := re.fullmatch(r"cuda(?::(\d+))?", name)):
         raise InputError(f"The device must be auto, cpu, cuda or cuda:N, not {name!r}.")
-    index, count = int(match[1] or 0), torch.cuda.device_count()
-    if index >= count:
-        raise InputError(f"There is no device {name}: this torch sees {count} CUDA devices.")
+    if obstacle := cards.obstacle(index := int(match[1] or 0)):
+        raise InputError(f"There is no device {name}: {obstacle}")
     return torch.device("cuda", index)
+
+
+@cache
+def _warn_once(message: str) -> None:
+    log.warning(message)
 
 
 def pick_dtype(precision: str, device: torch.device) -> torch.dtype:
@@ -49,10 +62,29 @@ def _has_bf16(device: torch.device) -> bool:
 @contextmanager
 def computing_on(device: torch.device) -> Iterator[None]:
     try:
-        with torch.inference_mode(), torch.cuda.device(device if device.type == "cuda" else -1):
+        current = torch.cuda.device(device if device.type == "cuda" else -1)
+        with torch.inference_mode(), fixed_numerics(device), current:
             yield
     except torch.OutOfMemoryError as error:
         raise CapacityError(f"{device} is out of memory. Lower max_size or max_memory_frames.") from error
+
+
+def lasting_fault(device: torch.device) -> str | None:
+    """The error that has broken a device for the rest of this process, if one has. Waits for its work.
+
+    After an illegal address or an ECC error every CUDA call fails, while other errors are reported once.
+    """
+    if device.type != "cuda":
+        return None
+    for _ in range(2):
+        try:
+            # Not the whole device: that would spoil a graph that another thread is capturing.
+            torch.cuda.current_stream(device).synchronize()
+        except RuntimeError as error:
+            fault = str(error).partition("\n")[0]
+        else:
+            return None
+    return fault
 
 
 def upload(array: np.ndarray, device: torch.device) -> Tensor:
