@@ -8,9 +8,11 @@ import time
 import numpy as np
 import pytest
 
+import aot
 from aot.media.masks.png import encode_png, read_ids
 from aot_app.cli import main
-from tests.media.clips import encoded, iou, moving_discs, write_video
+from tests.media.clips import encoded, iou, moving_discs, write_frames, write_video
+from tests.media.runs.boxed import ColourSelector
 
 IMAGES, TRUTHS = moving_discs(5)
 
@@ -88,6 +90,23 @@ def test_a_box_adds_an_object_to_those_of_a_mask(aot_segment, folder):
     assert min(iou(mask_of(folder, 0) == n, TRUTHS[0] == n) for n in (1, 2)) > 0.8
 
 
+def test_each_box_is_an_object_in_the_order_given_and_may_pass_the_edge(aot_segment, folder, monkeypatch):
+    scene = np.zeros((96, 128, 3), np.uint8)
+    scene[:30, :40], scene[50:90, 70:128] = 90, 200
+    write_frames(folder / "frames", [scene] * 2)
+    load = aot.load
+    monkeypatch.setattr(
+        "aot.load", lambda name, *more, **_: load(name, *more) if more else None, raising=False
+    )
+    monkeypatch.setattr("aot.Selector", lambda _, image: ColourSelector(image), raising=False)
+    boxes = "--box 70,50,58.3,40 --box -0.3,0,40,30"
+    for flags, ids in [(f"{boxes} --box 71,50,57,40", (1, 2)), (f"{boxes} --object 7 --object 3", (7, 3))]:
+        assert aot_segment(f"frames {flags} --no-overlay")[0] == 0
+        assert np.array_equal(
+            mask_of(folder, 0), (scene[..., 0] == 200) * ids[0] + (scene[..., 0] == 90) * ids[1]
+        )
+
+
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
@@ -102,6 +121,9 @@ def test_a_box_adds_an_object_to_those_of_a_mask(aot_segment, folder):
         ("clip.mp4 --point 3", "--point takes X,Y"),
         ("clip.mp4 --point 128,5", "outside"),
         ("clip.mp4 --box 500,5,9,9", "outside"),
+        ("clip.mp4 --box 0.2,0.2,0.5,0.5", "fractions"),
+        ("clip.mp4 --box 5,5,9,9 --box 20,5,9,9 --point 6,6", "Each --box is an object"),
+        ("clip.mp4 --box 5,5,9,9 --box 20,5,9,9 --object 3", "--object once for each"),
         ("clip.mp4 --point 5,5 --frame 7", "no frame 7"),
         ("clip.mp4 --negative-point 5,5", "Add --point or --box"),
     ],

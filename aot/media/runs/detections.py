@@ -7,6 +7,7 @@ from numbers import Real
 from typing import Any
 
 from aot.errors import InputError, LimitError
+from aot.media.masks.boxes import Box, is_in_fractions
 from aot.options import whole_number
 from aot.types import MAX_OBJECT_ID, Detection, Size
 
@@ -103,9 +104,9 @@ def _whole(name: str, value: Any, least: int, most: int) -> int | None:
     return None if value is None else whole_number(name, value, least, most)
 
 
-def _check_units(boxes: list[tuple[float, float, float, float]], size: Size) -> None:
+def _check_units(boxes: list[Box], size: Size) -> None:
     """Detectors also speak in fractions and in corners, and either would give wrong masks in silence."""
-    if any(map(any, boxes)) and all(max(box) <= 1.05 for box in boxes):
+    if any(map(any, boxes)) and all(map(is_in_fractions, boxes)):
         raise InputError(f"The boxes look like fractions of the picture. Give pixels of the {size} frame.")
     fit_as_corners = all(x < a <= size.width + 1 and y < b <= size.height + 1 for x, y, a, b in boxes)
     if fit_as_corners and any(x + a / 2 > size.width or y + b / 2 > size.height for x, y, a, b in boxes):

@@ -61,8 +61,10 @@ def settle(
         scene.look_at(one, owner, spoken_for)
     masks, covered = _layered(scene)
     retired = _retire(scene, scene.tracked - set(prompt.remove) | {*prompt.masks, *masks}, covered, limit)
-    absent = (*prompt.absent, *sorted(covered - retired))
-    return Prompt(prompt.size, masks | prompt.masks, absent, (*prompt.remove, *sorted(retired))), scene.legend
+    # A file of tracks may speak of an object that has been retired, or whose box showed nothing.
+    absent = tuple(sorted(scene.tracked.intersection(prompt.absent) | covered - retired))
+    remove = tuple(sorted(scene.tracked.intersection(prompt.remove) | retired))
+    return Prompt(prompt.size, masks | prompt.masks, absent, remove), scene.legend
 
 
 def _layered(scene: Scene) -> tuple[dict[int, str], set[int]]:

@@ -8,9 +8,10 @@ import numpy as np
 
 from aot.errors import LimitError
 from aot.media.masks import rle
+from aot.media.masks.boxes import Box, clipped
 from aot.media.masks.legend import Legend
 from aot.media.runs.marks import Prompt
-from aot.media.runs.patches import Box, Patch, around, box_iou, clipped
+from aot.media.runs.patches import Patch, around, box_iou
 from aot.types import MAX_OBJECT_ID, Detection, ObjectClass, StepResult
 
 if TYPE_CHECKING:

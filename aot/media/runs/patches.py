@@ -7,18 +7,10 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from aot.media.masks.boxes import Box
 from aot.types import Labels, Size
 
-Box = tuple[float, float, float, float]
 Window = tuple[slice, slice]
-
-
-def clipped(box: Box, size: Size) -> Box | None:
-    """The part of a box that is in the frame, if any is."""
-    x, y, width, height = box
-    left, top = max(x, 0), max(y, 0)
-    right, bottom = min(x + width, size.width), min(y + height, size.height)
-    return (left, top, right - left, bottom - top) if right > left and bottom > top else None
 
 
 def box_iou(one: Box, other: Box) -> float:

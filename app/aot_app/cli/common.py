@@ -28,11 +28,14 @@ def flag_of(option: str) -> str:
 
 
 def with_flags(table: Mapping[str, Option]) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """Gives a command a flag for each option. Those that are used reach it in its `**options`."""
+    """Gives a command a flag for each option. Those that are used reach it in its `**options`.
+
+    A boolean gets `--name` and `--no-name`. For several tables, give their union.
+    """
     flags = {}
     for name, option in table.items():
-        default = "the model's" if option.default == "auto" else str(option.default)
-        flags[name] = Annotated[option.kind | None, typer.Option(help=option.help, show_default=default)]
+        flag = typer.Option(help=option.help, show_default=_default_of(option))
+        flags[name] = Annotated[option.kind | None, flag]
 
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
         @wraps(command)
@@ -42,6 +45,12 @@ def with_flags(table: Mapping[str, Option]) -> Callable[[Callable[..., None]], C
         return take_keywords(with_those_used, {name: (flag, None) for name, flag in flags.items()})
 
     return decorate
+
+
+def _default_of(option: Option) -> str | bool:
+    if isinstance(option.default, bool):
+        return "on" if option.default else "off"
+    return "the model's" if option.default == "auto" else option.default is not None and str(option.default)
 
 
 def take_keywords(command: Any, keywords: Mapping[str, tuple[Any, Any]]) -> Any:

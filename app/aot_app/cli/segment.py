@@ -1,10 +1,9 @@
 """`aot segment`: the file job."""
 
-import math
 import signal
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
@@ -13,6 +12,7 @@ from aot import InputError
 from aot.models.catalog import CLICK_MODEL
 from aot.options import TRACKER_OPTIONS
 from aot.types import MAX_OBJECT_ID, MaskKind
+from aot_app.cli.clicks import Clicks
 from aot_app.cli.common import (
     CheckpointOption,
     DeviceOption,
@@ -22,9 +22,6 @@ from aot_app.cli.common import (
     progress_bar,
     with_flags,
 )
-
-if TYPE_CHECKING:
-    from aot.media.runs.inputs import JobInputs
 
 
 def _option(panel: str, text: str, *names: str, **settings: Any) -> Any:
@@ -42,7 +39,7 @@ def segment(
     ],
     masks: Annotated[
         list[Path] | None,
-        typer.Argument(metavar="[MASK]...", help="Pictures, COCO or LabelMe JSON, or folders of them."),
+        typer.Argument(metavar="[MASK]...", help="Masks, files of boxes or polygons, or folders of them."),
     ] = None,
     frame: Annotated[
         int | None, _option(_MASKS, "The frame, from 0, of the clicks, or else of MASK.", min=0)
@@ -55,10 +52,19 @@ def segment(
     mask_kind: Annotated[MaskKind, _option(_MASKS, "What a mask's values mean.")] = "auto",
     point: Annotated[list[str] | None, _option(_CLICKS, "A point on the object.", metavar="X,Y")] = None,
     negative_point: Annotated[list[str] | None, _option(_CLICKS, "A point off it.", metavar="X,Y")] = None,
-    box: Annotated[str | None, _option(_CLICKS, "A box around it.", metavar="X,Y,WIDTH,HEIGHT")] = None,
+    box: Annotated[
+        list[str] | None,
+        _option(_CLICKS, "A box around it. Repeat for more objects.", metavar="X,Y,WIDTH,HEIGHT"),
+    ] = None,
     object_id: Annotated[
-        int | None,
-        _option(_CLICKS, "Its id; by default the first free.", "--object", min=1, max=MAX_OBJECT_ID),
+        list[int] | None,
+        _option(
+            _CLICKS,
+            "Its id, once for each object; by default the first free.",
+            "--object",
+            min=1,
+            max=MAX_OBJECT_ID,
+        ),
     ] = None,
     overlay: Annotated[bool, typer.Option(help="Write overlay.mp4.")] = True,
     model: ModelOption = "auto",
@@ -73,11 +79,15 @@ def segment(
     from aot.media.runs.output import earlier_files
     from aot.media.video.opening import open_video
 
-    clicks = clicks_from(point or [], negative_point or [], box)
+    clicks = Clicks.of(point or [], negative_point or [], box or [])
     if not (masks or mask or clicks):
         raise InputError("Give a MASK to start from, or pick an object with --point X,Y or --box.")
     if object_id and not clicks:
         raise InputError("--object is the id of a clicked object. Give --point or --box with it.")
+    if object_id and clicks and not clicks.count == len(object_id) == len(set(object_id)):
+        raise InputError(
+            f"Give --object once for each object that is picked ({clicks.count}), each with its own id."
+        )
     if frame is not None and not (masks or clicks):
         raise InputError("--frame is the frame of MASK or of the clicks, and there is neither.")
     inputs = JobInputs(open_video(video), mask_kind)
@@ -90,7 +100,9 @@ def segment(
         inputs.correct(number, remove=[one])
     if clicks:
         earlier_files(out, inputs.video)
-        _add_clicked(inputs, frame or 0, clicks, object_id, device)
+        clicks, image = clicks.within(inputs.video.size), inputs.video.frame(frame or 0).image
+        selector = aot.Selector(aot.load(CLICK_MODEL, device=device), image)
+        inputs.add(clicks.labels(selector, image, inputs.reader.legend, object_id or []), frame or 0)
     check_job(inputs, out)
 
     loaded = aot.load(model, checkpoint, device, precision)
@@ -115,40 +127,3 @@ def _at_frame(flag: str, what: str, text: str) -> tuple[int, str]:
 def _object_at_frame(flag: str, text: str) -> tuple[int, int]:
     frame, object_id = _at_frame(flag, "ID", text)
     return frame, int(object_id)
-
-
-def _numbers(flag: str, form: str, text: str) -> tuple[float, ...]:
-    try:
-        numbers = tuple(map(float, text.split(",")))
-    except ValueError:
-        numbers = ()
-    if len(numbers) != len(form.split(",")) or not all(map(math.isfinite, numbers)):
-        raise InputError(f"{flag} takes {form} in pixels, not {text!r}.")
-    return numbers
-
-
-def clicks_from(points: list[str], negative_points: list[str], box: str | None) -> dict[str, Any]:
-    """The keywords of `Selector.select`, or none."""
-    if not points and box is None:
-        if negative_points:
-            raise InputError("--negative-point only says where the object is not. Add --point or --box.")
-        return {}
-    return {
-        "points": [_numbers("--point", "X,Y", text) for text in points],
-        "negative_points": [_numbers("--negative-point", "X,Y", text) for text in negative_points],
-        "box": None if box is None else _numbers("--box", "X,Y,WIDTH,HEIGHT", box),
-    }
-
-
-def _add_clicked(
-    inputs: "JobInputs", frame: int, clicks: dict[str, Any], object_id: int | None, device: str
-) -> None:
-    image, size = inputs.video.frame(frame).image, inputs.video.size
-    # The selector checks these too, but only after its model has been loaded, and perhaps downloaded.
-    for x, y, *_ in filter(None, [*clicks["points"], *clicks["negative_points"], clicks["box"]]):
-        if not (0 <= x < size.width and 0 <= y < size.height):
-            raise InputError(f"The position {x:g},{y:g} is outside the frame, which is {size}.")
-    shape = aot.Selector(aot.load(CLICK_MODEL, device=device), image).select(**clicks)
-    if not shape.any():
-        raise InputError("The clicks select nothing. Add a --point on the object, or give a --box around it.")
-    inputs.add(shape.astype("uint16") * (object_id or inputs.reader.legend.new_id()), frame)

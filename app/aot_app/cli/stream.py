@@ -8,8 +8,8 @@ import typer
 from aot import InputError
 from aot.options import TRACKER_OPTIONS
 from aot.types import MaskKind
+from aot_app.cli.clicks import Clicks
 from aot_app.cli.common import with_flags
-from aot_app.cli.segment import clicks_from
 
 
 @with_flags(TRACKER_OPTIONS)
@@ -26,7 +26,10 @@ def stream(
     out: Annotated[Path | None, typer.Option("--out", "-o", help="A folder for a PNG of each mask.")] = None,
     point: Annotated[list[str] | None, typer.Option(metavar="X,Y", help="A point on the object.")] = None,
     negative_point: Annotated[list[str] | None, typer.Option(metavar="X,Y", help="A point off it.")] = None,
-    box: Annotated[str | None, typer.Option(metavar="X,Y,WIDTH,HEIGHT", help="A box around it.")] = None,
+    box: Annotated[
+        list[str] | None,
+        typer.Option(metavar="X,Y,WIDTH,HEIGHT", help="A box around it. Repeat for more objects."),
+    ] = None,
     mask_kind: Annotated[MaskKind, typer.Option(help="What a mask's values mean.")] = "auto",
     policy: Annotated[
         Literal["every", "latest"] | None,
@@ -45,7 +48,7 @@ def stream(
     from aot_app.cli.streaming import open_source, run
     from aot_app.client import Client
 
-    clicks = clicks_from(point or [], negative_point or [], box)
+    clicks = Clicks.of(point or [], negative_point or [], box or [])
     if bool(mask) == bool(clicks):
         raise InputError("Give either a MASK to start from, or an object's --point X,Y or --box.")
     opened = open_source(source, mask, mask_kind, clicks, policy)

@@ -24,6 +24,7 @@ from aot.media.video.opening import open_video
 from aot.media.video.stills import Stills
 from aot.types import Image, MaskKind
 from aot_app.cli.cameras import Frames, newest, open_camera
+from aot_app.cli.clicks import Clicks
 from aot_app.cli.common import console
 from aot_app.client import Client, Mark, Mask, Result, Select, ServiceError, Stream
 from aot_app.protocol.sessions import Policy
@@ -74,12 +75,13 @@ def _in_real_time(video: Video) -> Iterator[Image]:
 
 
 def open_source(
-    source: str, mask: Path | None, kind: MaskKind, clicks: dict[str, Any], policy: Policy | None
+    source: str, mask: Path | None, kind: MaskKind, clicks: Clicks | None, policy: Policy | None
 ) -> Source:
     frames = open_camera(source) or open_video(source)
     marks: dict[int, list[Mark]]
     if mask is None:
-        marks = {0: [Select(1, **clicks)]}
+        assert clicks is not None
+        marks = {0: _selections(clicks.within(frames.size) if isinstance(frames, Video) else clicks)}
     elif isinstance(frames, Video):
         marks = _masks_for(frames, mask, kind)
     elif mask.is_file():
@@ -87,6 +89,12 @@ def open_source(
     else:
         raise InputError(f"There is no mask file at {mask}.")
     return Source(frames, marks, policy or ("every" if isinstance(frames, Video) else "latest"))
+
+
+def _selections(clicks: Clicks) -> list[Mark]:
+    """The largest box first, since a later shape covers an earlier one."""
+    boxes = sorted(enumerate(dict.fromkeys(clicks.boxes), 1), key=lambda one: -one[1][2] * one[1][3])
+    return [Select(key, clicks.points, clicks.negative_points, box) for key, box in boxes or [(1, None)]]
 
 
 def _masks_for(video: Video, path: Path, kind: MaskKind) -> dict[int, list[Mark]]:
