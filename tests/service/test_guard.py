@@ -89,14 +89,40 @@ def test_all_but_health_and_the_page_needs_a_key(strict, ann):
 def test_a_browser_trades_its_key_for_a_cookie(strict, ann):
     session = new_session(ann)
     with httpx.Client(base_url=strict.url, timeout=PATIENCE, trust_env=False) as browser:
-        assert ok(browser.get("/v1/auth")) == {"required": True, "authenticated": False}
+        assert ok(browser.get("/v1/auth")) == {"required": True, "authenticated": False, "owner": None}
         refused(browser.post("/v1/auth", headers={"Authorization": "Bearer wrong"}), 401)
         cookie = browser.post("/v1/auth", headers=ANN).headers["set-cookie"]
         assert "HttpOnly" in cookie and "SameSite=strict" in cookie
         assert ok(browser.get(f"/v1/sessions/{session}"))["id"] == session
         assert handshake(strict, session, additional_headers={"Cookie": cookie.split(";")[0]}) == 101
+        assert ok(browser.get("/v1/auth"))["owner"] == "ann"
         ok(browser.delete("/v1/auth"), 204)
         refused(browser.get("/v1/jobs"), 401)
+
+
+def test_a_cookie_is_dead_in_every_copy_once_signed_out_or_replaced(strict, ann):
+    def sign_in(**headers):
+        with httpx.Client(timeout=PATIENCE, trust_env=False) as browser:
+            answer = browser.post(f"{strict.url}/v1/auth", headers=ANN | headers)
+        assert "Max-Age=1209600" in answer.headers["set-cookie"]
+        return {"Cookie": answer.headers["set-cookie"].split(";")[0]}
+
+    leaving, replaced = sign_in(), sign_in()
+    staying = sign_in(**replaced)
+    with strict.connect(new_session(ann), additional_headers=leaving) as socket:
+        receive(socket)
+        ok(strict.http.delete("/v1/auth", headers=leaving), 204)
+        socket.send(encoded(images(1)[0]))
+        assert close_code(socket) == 1008
+    cookies = (leaving, replaced, staying)
+    assert [strict.http.get("/v1/jobs", headers=one).status_code for one in cookies] == [401, 401, 200]
+
+
+def test_nothing_of_an_owners_may_be_cached(ann):
+    job = submit(ann, 1, {0: MASK})
+    finish(ann, job)
+    for path in ("", "/frames/0.jpg", "/masks/0.png", "/labels", "/records", "/masks.zip"):
+        assert ann.get(job + path).raise_for_status().headers["cache-control"] == "no-store"
 
 
 def test_another_owners_work_looks_like_none_on_every_route(strict, ann):

@@ -1,68 +1,22 @@
-"""The server itself: health, metrics, models, what it offers, and the browser's cookie."""
+"""The server itself: health, metrics, models, and what it offers."""
 
 from importlib.metadata import version
-from typing import Literal
 
 import prometheus_client
-from fastapi import APIRouter, Request, Response
-from pydantic import BaseModel
+from fastapi import APIRouter, Response
 
 from aot.errors import CapacityError
 from aot.media.results.exports import FORMATS
 from aot.models.catalog import CATALOG
+from aot_app.api import auth
 from aot_app.api.common import TheService, gives
-from aot_app.api.guard import COOKIE, bearer, cookie_for
+from aot_app.protocol.server import ClickStatus, Export, Health, Info, Limits, Model, ModelList
 from aot_app.service import lanes
 
 router = APIRouter(tags=["server"])
+router.include_router(auth.router)
 
 VERSION = version("aot-runtime")
-
-
-class Health(BaseModel):
-    status: Literal["ok"] = "ok"
-
-
-class Model(BaseModel):
-    name: str
-    family: str
-    installed: bool
-
-
-class ModelList(BaseModel):
-    default: str
-    models: list[Model]
-
-
-class ClickStatus(BaseModel):
-    status: Literal["loading", "ready", "unavailable"]
-    reason: str | None
-
-
-class Export(BaseModel):
-    name: str
-    file_name: str
-    media_type: str
-    description: str
-
-
-class Limits(BaseModel):
-    upload_bytes: int
-    message_bytes: int
-    pixels: int
-    objects: int
-
-
-class Info(BaseModel):
-    version: str
-    clicks: ClickStatus
-    exports: list[Export]
-    limits: Limits
-
-
-class Auth(BaseModel):
-    required: bool
-    authenticated: bool
 
 
 @router.get("/healthz")
@@ -102,21 +56,3 @@ async def get_info(service: TheService) -> Info:
         exports=[Export(name=name, **vars(known)) for name, known in FORMATS.items()],
         limits=Limits(**{name: getattr(service.settings, f"max_{name}") for name in Limits.model_fields}),
     )
-
-
-@router.get("/v1/auth")
-async def get_auth(service: TheService, request: Request) -> Auth:
-    return Auth(required=bool(service.settings.owners), authenticated=request.scope["owner"] is not None)
-
-
-@router.post("/v1/auth", status_code=204)
-async def set_cookie(service: TheService, request: Request, response: Response) -> None:
-    """Trades the Bearer key for a cookie, which a browser also sends for pictures, downloads and sockets."""
-    if service.settings.owners and (key := bearer(request)):
-        secure = request.url.scheme == "https" or request.headers.get("origin", "").startswith("https:")
-        response.set_cookie(COOKIE, cookie_for(key), secure=secure, httponly=True, samesite="strict")
-
-
-@router.delete("/v1/auth", status_code=204)
-async def clear_cookie(response: Response) -> None:
-    response.delete_cookie(COOKIE, httponly=True, samesite="strict")

@@ -1,56 +1,33 @@
 """What every request passes before its body is read: host, origin, key and size. Its errors end here too."""
 
-import hashlib
-import hmac
 import re
 import time
 
 import structlog
+from starlette.datastructures import MutableHeaders
 from starlette.requests import HTTPConnection
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from aot.errors import LimitError
 from aot_app.api.problems import problem
+from aot_app.api.sign_ins import SignIns
 from aot_app.service import lanes
 from aot_app.service.errors import ForbiddenError, UnauthorisedError
 from aot_app.service.service import Service
-from aot_app.service.settings import MIB, Settings, is_loopback
+from aot_app.service.settings import MIB, is_loopback
 
 log = structlog.get_logger()
 
-COOKIE = "aot_key"
 _HEALTH = ("/healthz", "/readyz")
 _UPLOAD = re.compile(r"POST /v1/jobs|PUT /v1/sessions/[^/]+/snapshot")
-_MASK = re.compile(r"PUT /v1/jobs/[^/]+/labels/[^/]+")
-
-
-def cookie_for(key: str) -> str:
-    """Not the key itself, which may hold characters that a cookie cannot."""
-    return hashlib.sha256(b"aot-runtime cookie " + key.encode()).hexdigest()
-
-
-def bearer(connection: HTTPConnection) -> str | None:
-    scheme, _, key = connection.headers.get("authorization", "").partition(" ")
-    return key.strip() if scheme.lower() == "bearer" else None
-
-
-def owner_of(connection: HTTPConnection, settings: Settings) -> str | None:
-    """Without keys, everybody is the owner with the empty name."""
-    if not settings.owners:
-        return ""
-    key = bearer(connection)
-    shown = (connection.cookies.get(COOKIE, "") if key is None else cookie_for(key)).encode()
-    owners = (
-        owner
-        for key, owner in settings.owners.items()
-        if hmac.compare_digest(shown, cookie_for(key).encode())
-    )
-    return next(owners, None)
+_MASK = re.compile(r"PUT /v1/jobs/[^/]+/labels/[^/]+|PATCH /v1/jobs/[^/]+/labels")
+_POLICY_VIOLATION = 1008
 
 
 class Guard:
     def __init__(self, app: ASGIApp, service: Service) -> None:
         self._app, self._service, self._settings = app, service, service.settings
+        self._sign_ins = SignIns(service.folder.root / "aot-sign-ins", service.settings.owners)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         connection, started, status = HTTPConnection(scope), time.perf_counter(), None
@@ -60,7 +37,11 @@ class Guard:
             nonlocal status
             if status is None:
                 status = message.get("status", 101)
-                message["headers"] = [*message.get("headers", ()), (b"x-content-type-options", b"nosniff")]
+                message.setdefault("headers", [])
+                headers = MutableHeaders(scope=message)
+                headers["X-Content-Type-Options"] = "nosniff"
+                if scope["path"].startswith("/v1/"):  # a cache would outlast a deletion or a sign-out
+                    headers["Cache-Control"] = "no-store"
             await send(message)
 
         try:
@@ -69,6 +50,8 @@ class Guard:
                 self._check_key(connection, route)
                 if scope["type"] == "http":
                     receive = await self._limit_body(connection, route, receive)
+                else:
+                    receive = self._while_signed_in(connection, receive, noting_status)
             await self._app(scope, receive, noting_status)
         except Exception as error:
             if status is not None:
@@ -102,11 +85,24 @@ class Guard:
             raise ForbiddenError(f"The web origin {origin!r} is not in AOT_ALLOWED_ORIGINS.")
 
     def _check_key(self, connection: HTTPConnection, route: str) -> None:
-        owner = connection.scope["owner"] = owner_of(connection, self._settings)
+        owner = connection.scope["owner"] = self._sign_ins.owner_of(connection)
+        connection.scope["sign_ins"] = self._sign_ins
         path = connection.scope["path"]
         private = path.startswith(("/v1/", "/metrics")) and route not in ("GET /v1/auth", "DELETE /v1/auth")
         if private and owner is None:
             raise UnauthorisedError("The key is missing or wrong. Send it as `Authorization: Bearer KEY`.")
+
+    def _while_signed_in(self, connection: HTTPConnection, receive: Receive, send: Send) -> Receive:
+        """A socket may outlive the cookie that opened it."""
+
+        async def checking() -> Message:
+            message = await receive()
+            if message["type"] != "websocket.receive" or self._sign_ins.owner_of(connection) is not None:
+                return message
+            await send({"type": "websocket.close", "code": _POLICY_VIOLATION, "reason": "Signed out."})
+            return {"type": "websocket.disconnect", "code": _POLICY_VIOLATION}
+
+        return checking
 
     async def _limit_body(self, connection: HTTPConnection, route: str, receive: Receive) -> Receive:
         settings, upload = self._settings, _UPLOAD.fullmatch(route)
