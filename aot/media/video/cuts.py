@@ -1,0 +1,60 @@
+"""Camera cuts, after which a tracker goes on with confidence on the wrong thing."""
+
+from contextlib import closing
+from fractions import Fraction
+
+import av
+import cv2
+from av.filter import Graph
+
+from aot.media.video.footage import Frame, Video
+
+_THRESHOLD = 10.0  # scdet's own default, in percent of full brightness
+# At this size, grain and small motions average out, and a change of scene does not.
+_WIDTH, _HEIGHT = 64, 36
+
+
+class CutFinder:
+    """Takes frames in rising order, and gives them to FFmpeg's `scdet` as thumbnails."""
+
+    def __init__(self) -> None:
+        self._graph = graph = Graph()
+        graph.link_nodes(
+            graph.add_buffer(width=_WIDTH, height=_HEIGHT, format="rgb24", time_base=Fraction(1)),
+            graph.add("scdet", "threshold=100"),  # it only scores, and logs nothing
+            graph.add("buffersink"),
+        ).configure()
+        self._cuts: list[int] = []
+        self._count = 0
+        self._change = 0.0
+
+    @property
+    def cuts(self) -> tuple[int, ...]:
+        """The first frame after each cut so far."""
+        return tuple(self._cuts)
+
+    def add(self, frame: Frame) -> None:
+        # Averaging a sample of the pixels takes the same short time at any size of frame.
+        sample = cv2.resize(frame.image, (4 * _WIDTH, 4 * _HEIGHT), interpolation=cv2.INTER_NEAREST)
+        small = cv2.resize(sample, (_WIDTH, _HEIGHT), interpolation=cv2.INTER_AREA)
+        thumbnail = av.VideoFrame.from_ndarray(small.astype("uint8", copy=False), "rgb24")
+        thumbnail.pts = self._count
+        self._graph.push(thumbnail)
+        found = self._graph.pull().metadata
+        change, score = float(found["lavfi.scd.mafd"]), float(found["lavfi.scd.score"])
+        # A score is how far a frame's change is from the last one's. So the first change scores high in
+        # any fast pan, until the second bears it out; and so does the fall in change right after a cut.
+        if self._count == 2 and self._change - change < _THRESHOLD:
+            self._cuts.clear()
+        if score >= _THRESHOLD and change > self._change:
+            self._cuts.append(frame.index)
+        self._count, self._change = self._count + 1, change
+
+
+def find_cuts(video: Video, frames: range) -> tuple[int, ...]:
+    """The first frame after each cut among `frames`, which may run past the video's end."""
+    finder = CutFinder()
+    with closing(video.frames(frames.start, frames.stop, frames.step)) as pictures:
+        for picture in pictures:
+            finder.add(picture)
+    return finder.cuts
