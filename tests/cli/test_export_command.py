@@ -45,7 +45,7 @@ def test_a_video_that_has_moved_is_asked_for(out, tmp_path):
 
 def test_an_unknown_format_is_one_line_that_lists_the_known(out):
     done = subprocess.run(
-        [sys.executable, "-m", "aot_app", "export", out, "-f", "yolo"], capture_output=True, text=True
+        [sys.executable, "-m", "aot_app", "export", out, "-f", "voc"], capture_output=True, text=True
     )
     assert done.returncode == 2
-    assert done.stderr == f"Error: There is no export format 'yolo'. Choose from {', '.join(FORMATS)}.\n"
+    assert done.stderr == f"Error: There is no export format 'voc'. Choose from {', '.join(FORMATS)}.\n"

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
+import numpy as np
+from numpy.typing import NDArray
 from pydantic import TypeAdapter
 
 from aot.media.masks import rle
@@ -50,6 +52,16 @@ class FrameResult:
 
     def labels(self) -> Labels:
         return rle.paint(self.masks, self.size)
+
+    def inside_box(self, record: ObjectRecord) -> NDArray[np.bool_]:
+        """A visible object's mask within its box. Only the box's columns are decoded."""
+        assert record.box
+        left, top, width, height = record.box
+        column = self.size.height
+        ends = np.cumsum(rle.runs_of(self.masks[record.id], self.size))
+        runs = np.diff(ends.clip(left * column, (left + width) * column), prepend=left * column)
+        columns = np.repeat(np.arange(len(runs)) % 2 == 1, runs).reshape(width, column)
+        return np.ascontiguousarray(columns[:, top : top + height].T)
 
     @property
     def visible(self) -> list[ObjectRecord]:

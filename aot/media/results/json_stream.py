@@ -1,16 +1,19 @@
-"""Writes JSON that is too large to build in memory."""
+"""Writes and reads JSON that is too large to hold in memory."""
 
 import json
+import re
 from collections.abc import Iterator
-from pathlib import Path
-from typing import Any
+from typing import IO, Any
+
+_CHUNK = 1 << 16
+_SPACE = re.compile(r"\s*")
+_AFTER_A_VALUE = re.compile(r"\s*[,:\]}]")
 
 
-def write_json(document: Any, path: Path) -> None:
+def write_json(document: Any, file: IO[str]) -> None:
     """Like `json.dump`, except that an iterator is a list, consumed when its turn comes."""
-    with path.open("w") as file:
-        file.writelines(_pieces(document, "\n"))
-        file.write("\n")
+    file.writelines(_pieces(document, "\n"))
+    file.write("\n")
 
 
 def _pieces(value: Any, new_line: str) -> Iterator[str]:
@@ -26,3 +29,71 @@ def _pieces(value: Any, new_line: str) -> Iterator[str]:
         yield f"{',' if position else ''}{new_line}  {key}"
         yield from _pieces(item, new_line + "  ")
     yield new_line + brackets[1]
+
+
+def read_members(file: IO[str]) -> Iterator[tuple[str, Any]]:
+    """The members of a JSON object. A list comes as an iterator, which is good until the next member.
+
+    Raises ValueError at any damage. ijson would refuse the escapes by which `json` writes a file's name
+    that is not UTF-8, so each value goes through `json` itself.
+    """
+    text = _Text(file)
+    for _ in text.between("{", "}"):
+        key = text.value()
+        text.expect(":")
+        if text.peek() == "[":
+            items = (text.value() for _ in text.between("[", "]"))
+            yield key, items
+            for _ in items:
+                pass
+        else:
+            yield key, text.value()
+    text.expect("")
+
+
+class _Text:
+    def __init__(self, file: IO[str]) -> None:
+        self._file, self._text, self._at = file, "", 0
+        self._decode = json.JSONDecoder().raw_decode
+
+    def peek(self) -> str:
+        """The next character that is not a space, or none at the end."""
+        while True:
+            self._at = _SPACE.match(self._text, self._at).end()  # type: ignore[union-attr]
+            if self._at < len(self._text) or not self._read():
+                return self._text[self._at : self._at + 1]
+
+    def expect(self, character: str) -> None:
+        if self.peek() != character:
+            raise ValueError(f"expected {character or 'the end'!r}, not {self.peek() or 'the end'!r}")
+        self._at += 1
+
+    def between(self, opening: str, closing: str) -> Iterator[None]:
+        """Stops before each member, for the caller to read it."""
+        self.expect(opening)
+        if self.peek() != closing:
+            yield
+            while self.peek() == ",":
+                self._at += 1
+                yield
+        self.expect(closing)
+
+    def value(self) -> Any:
+        self.peek()
+        while True:
+            try:
+                value, end = self._decode(self._text, self._at)
+            except json.JSONDecodeError:
+                if self._read():
+                    continue
+                raise
+            # A number may go on in the next chunk.
+            if _AFTER_A_VALUE.match(self._text, end) or not self._read():
+                self._at = end
+                return value
+
+    def _read(self) -> bool:
+        """Doubles what is held, so that a long value is parsed only a few times over."""
+        if more := self._file.read(max(_CHUNK, len(self._text) - self._at)):
+            self._text, self._at = self._text[self._at :] + more, 0
+        return bool(more)

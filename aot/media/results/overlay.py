@@ -1,6 +1,6 @@
 """The video with its masks drawn on it, as an MP4 that plays in a browser."""
 
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from os import PathLike
 from typing import Any, Self
 
@@ -23,14 +23,16 @@ _TINTS = (COLOURS * (255 / COLOURS.max(axis=1, keepdims=True).clip(min=1))).roun
 class OverlayWriter:
     """A context manager that takes frames in order. The file appears when it ends without an error."""
 
-    def __init__(self, path: str | PathLike[str], video: Video) -> None:
-        self._path, self._video = path, video
+    def __init__(self, path: str | PathLike[str], video: Video, stride: int = 1) -> None:
+        self._path, self._video, self._stride = path, video, stride
         self._stack = ExitStack()
 
     def __enter__(self) -> Self:
         height, width = self._video.size
         even = Size(height + height % 2, width + width % 2)
-        self._movie = self._stack.enter_context(open_movie(self._path, self._video, even, _H264))
+        self._movie = self._stack.enter_context(
+            open_movie(self._path, self._video, even, _H264, self._stride)
+        )
         return self
 
     def __exit__(self, *error: Any) -> None:
@@ -45,8 +47,11 @@ class OverlayWriter:
 
 def write_overlay(result: StoredResult, path: str | PathLike[str]) -> None:
     video = result.video()
-    with OverlayWriter(path, video) as overlay:
-        for picture, frame in pictured_frames(result, video):
+    with (
+        OverlayWriter(path, video, result.info.stride) as overlay,
+        closing(pictured_frames(result, video)) as frames,
+    ):
+        for picture, frame in frames:
             overlay.write(picture, frame.labels())
 
 

@@ -1,7 +1,8 @@
-"""Picks the frames of a result that are most worth a look."""
+"""Picks the frames of a result that are most worth a look, and the ranges in which an object is hidden."""
 
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
+from itertools import groupby
 from typing import Literal
 
 from aot.types import ObjectRecord
@@ -14,6 +15,7 @@ _MIN_GAP = 5  # frames; neighbours show the same trouble
 _MIN_CONCERN = 0.15  # a steady score of 0.85 or more is not listed
 _VISIBILITY_CONCERN = 0.5
 _USUAL_SCORE_RATE = 0.2  # an object's usual score follows about its last five frames
+_MAX_CANDIDATES = 2000  # half of them spread over the video are 25 to each gap between findings
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,15 @@ class Finding:
     score: float
 
 
+@dataclass(frozen=True)
+class Hidden:
+    """The frames from `start` to `end`, both included, on which a tracked object is not seen."""
+
+    object: int
+    start: int
+    end: int
+
+
 class Review:
     """Takes a result's frames in order, and remembers the most doubtful object of each."""
 
@@ -32,10 +43,15 @@ class Review:
         self._was_visible: dict[int, bool] = {}
         self._usual_score: dict[int, float] = {}
         self._candidates: list[tuple[float, Finding]] = []
-        self._frame_count = 0
+        self._span = range(0)
+        self._hidden: list[Hidden] = []
+        self._hidden_since: dict[int, int] = {}
 
-    def add(self, frame: int, records: Iterable[ObjectRecord]) -> None:
-        self._frame_count += 1
+    def add(self, frame: int, records: Collection[ObjectRecord]) -> None:
+        unseen = {record.id for record in records if not record.visible}
+        self._hidden += self._ending(self._hidden_since.keys() - unseen)
+        self._hidden_since = {object_id: self._hidden_since.get(object_id, frame) for object_id in unseen}
+        self._span = range(self._span.start if self._span else frame, frame + 1)
         worst, finding = _MIN_CONCERN, None
         for record in records:
             # The user has seen a prompted frame, and its scores say nothing of the tracking.
@@ -46,10 +62,16 @@ class Review:
             self._was_visible[record.id] = record.visible
         if finding:
             self._candidates.append((worst, finding))
+        if len(self._candidates) > _MAX_CANDIDATES:
+            self._thin_out()
+
+    def hidden(self) -> list[Hidden]:
+        """By object, then by frame."""
+        return sorted(self._hidden + self._ending(self._hidden_since), key=astuple)
 
     def findings(self) -> list[Finding]:
         """The most doubtful first, at most MAX_FINDINGS, and far enough apart to spread over the video."""
-        gap = max(_MIN_GAP, self._frame_count / (2 * MAX_FINDINGS))
+        gap = max(_MIN_GAP, len(self._span) / (2 * MAX_FINDINGS))
         chosen: list[Finding] = []
         for _, finding in sorted(self._candidates, key=lambda candidate: -candidate[0]):
             if all(abs(finding.frame - other.frame) >= gap for other in chosen):
@@ -57,6 +79,15 @@ class Review:
             if len(chosen) == MAX_FINDINGS:
                 break
         return chosen
+
+    def _ending(self, object_ids: Iterable[int]) -> list[Hidden]:
+        return [Hidden(object_id, self._hidden_since[object_id], self._span[-1]) for object_id in object_ids]
+
+    def _thin_out(self) -> None:
+        """Keeps the most doubtful of each short stretch, so that memory does not grow with the video."""
+        stretch = 2 * len(self._span) / _MAX_CANDIDATES
+        stretches = groupby(self._candidates, lambda candidate: candidate[1].frame // stretch)
+        self._candidates = [max(alike, key=lambda candidate: candidate[0]) for _, alike in stretches]
 
     def _judge(self, record: ObjectRecord) -> tuple[float, Reason]:
         doubt = 1 - record.score

@@ -1,4 +1,4 @@
-"""Writes pictures as a video file that keeps the timing and the sound of its source."""
+"""Writes pictures as a video file with its source's timing, timecode and sound, and no other metadata."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
@@ -16,9 +16,11 @@ from aot.files import atomic_path
 from aot.media.video.containers import open_container
 from aot.media.video.footage import Video
 from aot.media.video.sound import Sound
+from aot.media.video.timecode import timecode_of
 from aot.types import Image, Size
 
 _TICKS = 120_000  # a second; whole at 24, 25, 30 and 60 frames a second, and at their NTSC rates
+_RGB_FORMATS = {3: "rgb24", 4: "rgba"}
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,7 @@ class Encoding:
     codec: str
     pixel_format: str
     options: Mapping[str, str]
+    sound: bool = True
 
 
 class Movie:
@@ -36,40 +39,45 @@ class Movie:
         self,
         output: OutputContainer,
         source: Video,
-        sound_source: InputContainer | None,
+        source_file: InputContainer | None,
         size: Size,
         encoding: Encoding,
+        stride: int,
     ) -> None:
-        self._output, self._source, self._sound_source = output, source, sound_source
+        self._output, self._source, self._source_file = output, source, source_file
+        self._encoding = encoding
         rate = Fraction(source.fps).limit_denominator(1001)
         stream = output.add_stream(encoding.codec, rate, dict(encoding.options))
         self._stream = cast(av.VideoStream, stream)
-        self._stream.height, self._stream.width = size
-        self._stream.pix_fmt = encoding.pixel_format
         codec = self._stream.codec_context
+        codec.height, codec.width = size
+        codec.pix_fmt = encoding.pixel_format
         self._stream.time_base = codec.time_base = Fraction(1, _TICKS)
-        # Without tags, players guess the matrix from the picture's size, and guess differently.
-        codec.colorspace, codec.color_range = Colorspace.ITU709, ColorRange.MPEG
-        codec.color_primaries, codec.color_trc = ColorPrimaries.BT709, ColorTrc.BT709
+        _tag(codec)
         self._reformatter = VideoReformatter()
-        self._frame_ticks = round(_TICKS / rate)
+        self._frame_ticks = round(_TICKS * stride / rate)
         self._start_time: float | None = None
         self._last_tick = -1
         self._sound: Sound | None = None
 
     def write(self, picture: Image, time: float) -> None:
-        """Adds an RGB or RGBA picture, to be shown at the source's `time`."""
+        """Adds a grey, RGB or RGBA picture, to be shown at the source's `time`."""
         if self._start_time is None:
             self._start_time = time
-            if self._sound_source:
-                self._sound = Sound(self._sound_source, self._source.start_time + time, self._output)
+            if self._source_file:
+                self._join(self._source_file, time)
+        given = av.VideoFrame.from_ndarray(
+            picture, _RGB_FORMATS[picture.shape[2]] if picture.ndim == 3 else "gray"
+        )
         frame = self._reformatter.reformat(
-            av.VideoFrame.from_ndarray(picture, "rgb24" if picture.shape[2] == 3 else "rgba"),
-            format=self._stream.pix_fmt,
+            given,
+            format=self._encoding.pixel_format,
+            src_color_range=ColorRange.JPEG,
             dst_colorspace=Colorspace.ITU709,
             dst_color_range=ColorRange.MPEG,
             threads=1,
         )
+        _tag(frame)  # ProRes writes the tags of each frame, and decoders trust those over the file's
         self._last_tick = max(self._last_tick + 1, round((time - self._start_time) * _TICKS))
         frame.pts, frame.time_base = self._last_tick, Fraction(1, _TICKS)
         self._mux(self._stream.encode(frame))
@@ -83,22 +91,36 @@ class Movie:
         if self._sound:
             self._sound.write_until((self._last_tick + self._frame_ticks) / _TICKS)
 
+    def _join(self, source_file: InputContainer, time: float) -> None:
+        if timecode := timecode_of(source_file, self._source.fps, time):
+            self._stream.metadata["timecode"] = timecode
+        if self._encoding.sound:
+            self._sound = Sound(source_file, self._source.start_time + time, self._output)
+
     def _mux(self, packets: list[Any]) -> None:
         for packet in packets:
             packet.duration = self._frame_ticks  # the muxer needs it for the last picture only
             self._output.mux(packet)
 
 
+def _tag(video: av.VideoCodecContext | av.VideoFrame) -> None:
+    """Footage is read as BT.709. Without tags, players guess from the size, and guess differently."""
+    video.colorspace, video.color_range = Colorspace.ITU709, ColorRange.MPEG
+    video.color_primaries, video.color_trc = ColorPrimaries.BT709, ColorTrc.BT709
+
+
 @contextmanager
-def open_movie(path: str | PathLike[str], source: Video, size: Size, encoding: Encoding) -> Iterator[Movie]:
-    """The file appears when the block ends, and only if it succeeds."""
+def open_movie(
+    path: str | PathLike[str], source: Video, size: Size, encoding: Encoding, stride: int = 1
+) -> Iterator[Movie]:
+    """The file appears when the block ends, and only if it succeeds. A picture lasts `stride` frames."""
     options = {"movflags": "+faststart"}
     with (
         atomic_path(path) as partial,
         # The prefix keeps FFmpeg from taking a folder with a colon in its name for a protocol.
         av.open(f"file:{partial}", "w", encoding.container, options) as output,
-        open_container(source.path) if source.is_container else nullcontext() as sound_source,
+        open_container(source.path) if source.is_container else nullcontext() as source_file,
     ):
-        movie = Movie(output, source, sound_source, size, encoding)
+        movie = Movie(output, source, source_file, size, encoding, stride)
         yield movie
         movie.finish()

@@ -21,7 +21,7 @@ class Sound:
     def __init__(self, source: InputContainer, start: float, output: OutputContainer) -> None:
         self._output = output
         self._packets: Iterator[av.Packet] = iter(())
-        tracks = [one for one in source.streams.audio if one.codec_context and one.rate and one.channels]
+        tracks = [one for one in source.streams.audio if _decodes(one.codec_context)]
         if tracks:
             track = tracks[0]
             packets = _retimed(source, track, start)
@@ -30,10 +30,9 @@ class Sound:
                 self._stream = output.add_stream_from_template(track)
                 self._packets = packets
             else:
-                self._stream = output.add_stream(
-                    "aac", _RATE, layout="mono" if track.channels == 1 else "stereo"
-                )
-                self._stream.bit_rate = 96_000 * self._stream.channels
+                mono = track.codec_context.channels == 1
+                self._stream = output.add_stream("aac", _RATE, layout="mono" if mono else "stereo")
+                self._stream.codec_context.bit_rate = 96_000 if mono else 192_000
                 self._packets = _encoded(_decoded(packets), self._stream)
         elif source.streams.audio:
             logging.getLogger("aot").warning("The video's sound cannot be decoded, and is left out.")
@@ -46,9 +45,14 @@ class Sound:
             self._next = next(self._packets, None)
 
 
+def _decodes(codec: av.AudioCodecContext | None) -> bool:
+    return bool(codec and codec.sample_rate and codec.channels)
+
+
 def _retimed(source: InputContainer, track: av.AudioStream, start: float) -> Iterator[av.Packet]:
     """The track's packets, with `start` as time 0 and with stamps that always rise."""
-    tick = track.time_base or Fraction(1, track.rate)
+    base = track.time_base or Fraction(1, track.codec_context.sample_rate)
+    tick = Fraction(base.numerator, base.denominator)  # PyAV's own type depends on its version
     shift, last, expected = -round(start / tick), None, 0
     with suppress(av.FFmpegError):  # a truncated file keeps the sound that it has
         for packet in source.demux(track):
@@ -89,7 +93,7 @@ def _resampled(
     graph.link_nodes(
         graph.add_abuffer(None, first.rate, first.format, first.layout.name, time_base=first.time_base),
         graph.add("aresample", f"{_RATE}:async=1:first_pts={start * first.rate // _RATE}"),
-        graph.add("aformat", f"sample_fmts=fltp:channel_layouts={stream.layout.name}"),
+        graph.add("aformat", f"sample_fmts=fltp:channel_layouts={stream.codec_context.layout.name}"),
         graph.add("abuffersink"),
     ).configure()
     for frame in chain([first], frames, [None]):

@@ -1,36 +1,73 @@
-"""`aot export`: a finished result in another tool's format."""
+"""`aot export`: finished results in another tool's format."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from aot_app.cli.common import console
+from aot.errors import ChoiceError, InputError
+from aot.media.results import exports
+from aot_app.cli.common import console, take_keywords
 
 
 def export(
-    folder: Annotated[Path, typer.Argument(metavar="OUT", help="An output folder of `aot segment`.")],
-    format: Annotated[
-        str, typer.Option("--format", "-f", help="davis, coco, ytvis, mots, cvat, mattes, cutout or boxes.")
+    folders: Annotated[
+        list[Path],
+        typer.Argument(metavar="OUT...", help="Output folders of `aot segment`, or one of `aot batch`."),
     ],
+    format: Annotated[str, typer.Option("--format", "-f", help=f"{', '.join(exports.FORMATS)}.")],
     output: Annotated[
         Path | None,
         typer.Option("--output", "-o", help="The file to write, or a folder for it. Default: OUT."),
     ] = None,
     video: Annotated[
-        Path | None, typer.Option(help="The video, if it has moved. Only cvat and cutout need it.")
+        Path | None,
+        typer.Option(help="The video, if it has moved; for several results, the folder that holds theirs."),
     ] = None,
+    **options: Any,
 ) -> None:
-    """Write a result in another tool's format, without running the model again."""
-    from aot.media.results import exports
+    """Write a result in another tool's format, or merge several, without running the model again."""
     from aot.media.results.stored import open_result
 
-    file_name = exports.find_format(format).file_name
-    result = open_result(folder, video)
-    path = output or folder
+    file_name = exports.find_format(format).with_options(exports.checked_options(format, options)).file_name
+    if output is None and len(folders) > 1:
+        raise ChoiceError("Several results have no one folder for the file.", "output")
+    found = list({one.resolve(): one for folder in folders for one in _result_folders(folder)}.values())
+    if len(found) == 1 and found[0] in folders:
+        results = [open_result(found[0], video)]
+    else:
+        results = [open_result(one, video and video / open_result(one).info.source_name) for one in found]
+    path = output or folders[0]
     if path.is_dir():
         path /= file_name
     path.parent.mkdir(parents=True, exist_ok=True)
-    with console.status(f"Writing {format}"):
-        exports.export(result, format, path)
+    try:
+        with console.status(f"Writing {format}"):
+            exports.export(results, format, path, **options)
+    except ChoiceError as error:
+        if error.option != "video_path":
+            raise
+        raise InputError(error.worded("--video")) from error
     console.print(f"Wrote {path}")
+
+
+def _result_folders(folder: Path) -> list[Path]:
+    """The folder itself, or the results in it."""
+    if not folder.is_dir() or (folder / "result.json").exists():
+        return [folder]
+    inner = sorted(one for one in folder.iterdir() if one.is_dir() and not one.name.startswith("."))
+    found = [one for one in inner if (one / "result.json").exists()]
+    for one in inner if found else ():
+        if one not in found:
+            console.print(f"{one} has no result.json, and is left out.", style="yellow")
+    return found or [folder]
+
+
+def _flag(name: str) -> tuple[Any, None]:
+    option, formats = exports.EXPORT_OPTIONS[name], exports.formats_taking(name)
+    only = f" For {', '.join(formats)}." * (len(formats) < len(exports.FORMATS))
+    default = str(option.default) if option.default else False
+    return Annotated[option.kind | None, typer.Option(help=option.help + only, show_default=default)], None
+
+
+take_keywords(export, {name: _flag(name) for name in exports.EXPORT_OPTIONS})

@@ -81,8 +81,8 @@ def write_clip(
     with av.open(path, "w") as output:
         codec, pixel_format = CODECS[path.suffix]
         video = output.add_stream(codec, 25)
-        video.height, video.width = SIZE
-        video.pix_fmt = pixel_format
+        video.codec_context.height, video.codec_context.width = SIZE
+        video.codec_context.pix_fmt = pixel_format
         video.time_base = video.codec_context.time_base = Fraction(1, 1000)
         audio = sound and output.add_stream(sound, rate, layout=layout)
         packets = []
@@ -95,7 +95,9 @@ def write_clip(
             seconds = np.arange(sound_from * rate // 1000, (times[-1] + 40) * rate // 1000) / rate
             wave = 0.5 * np.sin(2 * np.pi * 1000 * seconds) * (seconds >= beep / 1000)
             for start in range(0, len(wave), 1024):
-                samples = np.tile(wave[start : start + 1024].astype(np.float32), (audio.channels, 1))
+                samples = np.tile(
+                    wave[start : start + 1024].astype(np.float32), (audio.codec_context.channels, 1)
+                )
                 frame = av.AudioFrame.from_ndarray(samples, "fltp", layout)
                 frame.rate, frame.time_base = rate, Fraction(1, rate)
                 frame.pts = sound_from * rate // 1000 + start

@@ -161,7 +161,7 @@ def test_the_cutout_has_exact_alpha_at_the_odd_size_and_keeps_the_sound(exported
         picture, covered = frame.to_ndarray(format="rgba").astype(int), labels_at(index) != 0
         assert picture.shape == (*SIZE, 4)
         np.testing.assert_equal(picture[..., 3], 255 * covered)
-        assert abs(picture[..., :3] - (GREY + 10 * index) * covered[..., None]).max() <= 3
+        assert abs(picture[..., :3] - (GREY + 10 * index)).max() <= 3
 
 
 def test_boxes_list_hidden_objects_and_keep_a_name_from_being_a_formula(exported):

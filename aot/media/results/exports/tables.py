@@ -3,41 +3,46 @@
 import csv
 from pathlib import Path
 
+from aot.media.results.exports.naming import Classes
+from aot.media.results.listing import NO_CLASS
 from aot.media.results.stored import StoredResult
 
 # MOTS has two classes. This one, "pedestrian", is scored by both of its benchmarks.
 _MOTS_CLASS = 2
-_MOTS_FIRST_ID = 1000 * _MOTS_CLASS
 
 _COLUMNS = ("frame", "time", "id", "name", "visible", "x", "y", "width", "height", "area", "score")
 
 
-def write_mots(result: StoredResult, path: Path) -> None:
+def write_mots(result: StoredResult, path: Path, *, count_from: int) -> list[str]:
+    classes = Classes.of([result]) if result.info.classes else None
+    categories = classes.categories[0] if classes else {}
+    # An id is its class in thousands, plus the object's own: too little room if those pass 999.
+    room = 100_000 if max(categories, default=0) > 999 else 1000
     with path.open("w", newline="\n") as file:
         for frame in result.frames():
             for record in frame.visible:
-                print(
-                    frame.index,
-                    _MOTS_FIRST_ID + record.id,
-                    _MOTS_CLASS,
-                    *frame.size,
-                    frame.masks[record.id],
-                    file=file,
-                )
+                category = categories.get(record.id, _MOTS_CLASS)
+                who = (category * room + record.id, category)
+                print(count_from + frame.index, *who, *frame.size, frame.masks[record.id], file=file)
+    return classes.notices if classes else []
 
 
 def write_boxes(result: StoredResult, path: Path) -> None:
-    names = {object_id: _as_text(name) for object_id, name in result.info.names.items()}
+    info = result.info
     with path.open("w", encoding="utf-8", errors="replace", newline="") as file:
         table = csv.writer(file)
-        table.writerow(_COLUMNS)
+        table.writerow((*_COLUMNS, "class", "category_id") if info.classes else _COLUMNS)
         for frame in result.frames():
             for record in frame.objects:
-                who = (record.id, names.get(record.id), int(record.visible))
+                who = (record.id, _as_text(info.names.get(record.id)), int(record.visible))
                 box = record.box or (None,) * 4
-                table.writerow((frame.index, f"{frame.time:.6f}", *who, *box, record.area, record.score))
+                kind = info.classes.get(record.id, NO_CLASS)
+                more = (_as_text(kind.name), kind.category_id) if info.classes else ()
+                table.writerow(
+                    (frame.index, f"{frame.time:.6f}", *who, *box, record.area, record.score, *more)
+                )
 
 
-def _as_text(name: str) -> str:
+def _as_text(name: str | None) -> str | None:
     """A spreadsheet runs a cell that looks like a formula, unless an apostrophe leads it."""
-    return f"'{name}" if name.lstrip().startswith(("=", "+", "-", "@")) else name
+    return f"'{name}" if name and name.lstrip().startswith(("=", "+", "-", "@")) else name

@@ -1,0 +1,77 @@
+"""What to cover of each object on a frame, also where the tracker has lost it for a moment."""
+
+from collections import defaultdict, deque
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from aot.media.results.exports.opacity import Stencil
+from aot.media.results.frame import FrameResult
+from aot.types import ObjectRecord
+
+
+@dataclass(frozen=True)
+class Cover:
+    stencil: Stencil
+    side: int
+    """The longer side of the object's box. Like `area`, the largest on the frames around."""
+    area: int
+
+
+@dataclass(frozen=True)
+class _Sighting:
+    frame: FrameResult
+    record: ObjectRecord
+
+
+class Surroundings:
+    """Holds the frames within `hold` of the one last asked for. Frames are asked for in rising order."""
+
+    def __init__(self, frames: Iterator[FrameResult], hold: int) -> None:
+        self._frames, self._hold = frames, hold
+        self._coming = next(frames, None)
+        self._held: deque[FrameResult] = deque()
+        self._index = -1
+
+    def move_to(self, index: int) -> FrameResult | None:
+        """The result's frame of that number, if it has one."""
+        self._index = index
+        while self._coming and self._coming.index <= index + self._hold:
+            self._held.append(self._coming)
+            self._coming = next(self._frames, None)
+        while self._held and self._held[0].index < index - self._hold:
+            self._held.popleft()
+        return next((frame for frame in self._held if frame.index == index), None)
+
+    def unreached(self) -> FrameResult | None:
+        """The first frame of the result after the present one."""
+        return next((frame for frame in self._held if frame.index > self._index), self._coming)
+
+    def covers(self) -> dict[int, Cover]:
+        """By object id."""
+        sightings = defaultdict(list)
+        for frame in self._held:
+            for record in frame.visible:
+                sightings[record.id].append(_Sighting(frame, record))
+        return {object_id: _cover(seen, self._index) for object_id, seen in sightings.items()}
+
+
+def _cover(seen: Sequence[_Sighting], index: int) -> Cover:
+    now = [one for one in seen if one.frame.index == index]
+    area = now[0].record.area if now else 0
+    before = _nearest_whole((one for one in reversed(seen) if one.frame.index < index), area)
+    after = _nearest_whole((one for one in seen if one.frame.index > index), area)
+    # Seen on both sides, it has flickered, and is somewhere on the way between the two.
+    stencil = _union(before + now + after).hull() if before and after else _union(now or before or after)
+    side = max(max(one.record.box[2:]) for one in seen if one.record.box)
+    return Cover(stencil, side, max(one.record.area for one in seen))
+
+
+def _nearest_whole(sightings: Iterable[_Sighting], area: int) -> list[_Sighting]:
+    """The first that shows most of the object, unless `area` does. A mask may flicker to a speck."""
+    ordered = list(sightings)
+    half = max((one.record.area for one in ordered), default=0) / 2
+    return [one for one in ordered if one.record.area >= half][:1] if area < half else []
+
+
+def _union(sightings: Sequence[_Sighting]) -> Stencil:
+    return Stencil.union([Stencil.of(one.frame, one.record) for one in sightings])

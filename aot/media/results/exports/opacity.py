@@ -1,0 +1,97 @@
+"""Masks as opacity, grown and feathered. Work stays within their boxes, so a small object costs little."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from aot.media.results.frame import FrameResult
+from aot.types import ObjectRecord, Size
+
+Opacity = NDArray[np.uint8]
+"""`[height, width]`, from 0 outside to 255 inside."""
+
+
+@dataclass(frozen=True)
+class Stencil:
+    """The opacity within a box of a frame. All around the box it is 0."""
+
+    opacity: Opacity
+    left: int
+    top: int
+    frame_size: Size
+
+    @classmethod
+    def of(cls, frame: FrameResult, record: ObjectRecord) -> "Stencil":
+        assert record.box
+        return cls(frame.inside_box(record) * np.uint8(255), *record.box[:2], frame.size)
+
+    @classmethod
+    def union(cls, stencils: Sequence["Stencil"]) -> "Stencil":
+        left, top = min(one.left for one in stencils), min(one.top for one in stencils)
+        bottom, right = (max(one.box[axis].stop for one in stencils) for axis in (0, 1))
+        opacity = np.zeros((bottom - top, right - left), np.uint8)
+        for one in stencils:
+            opacity[replace(one, left=one.left - left, top=one.top - top).box] |= one.opacity
+        return cls(opacity, left, top, stencils[0].frame_size)
+
+    @property
+    def box(self) -> tuple[slice, slice]:
+        height, width = self.opacity.shape
+        return slice(self.top, self.top + height), slice(self.left, self.left + width)
+
+    def whole(self) -> Opacity:
+        opacity = np.zeros(self.frame_size, np.uint8)
+        opacity[self.box] = self.opacity
+        return opacity
+
+    def hull(self) -> "Stencil":
+        outlines, _ = cv2.findContours(self.opacity, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+        filled: Any = cv2.fillConvexPoly(self.opacity.copy(), cv2.convexHull(np.concatenate(outlines)), 255)
+        return replace(self, opacity=filled)
+
+    def grown(self, pixels: int) -> "Stencil":
+        """By a disc, or shrunk by one if `pixels` is negative. The frame's border is no edge."""
+        if not pixels:
+            return self
+        padded = self.padded(max(pixels, 1))
+        far_from = ~padded.opacity if pixels > 0 else padded.opacity
+        near = cv2.distanceTransform(far_from, cv2.DIST_L2, cv2.DIST_MASK_PRECISE) <= abs(pixels) + 0.01
+        return replace(padded, opacity=(near if pixels > 0 else ~near) * np.uint8(255))
+
+    def feathered(self, pixels: int) -> "Stencil":
+        """The fade reaches that far to each side of the edge."""
+        if not pixels:
+            return self
+        padded = self.padded(pixels)
+        soft: Any = padded.opacity
+        for reach in (
+            pixels // 2,
+            pixels - pixels // 2,
+        ):  # two boxes make a tent, in a time free of its width
+            soft = cv2.blur(soft, (2 * reach + 1,) * 2, borderType=cv2.BORDER_REPLICATE)
+        return replace(padded, opacity=soft)
+
+    def padded(self, pixels: int) -> "Stencil":
+        """In a box that is wider all round, and by one more, as far as the frame goes."""
+        rows, columns = self.box
+        height, width = self.frame_size
+        room = (rows.start, height - rows.stop, columns.start, width - columns.stop)
+        top, bottom, left, right = (min(pixels + 1, side) for side in room)
+        opacity: Any = cv2.copyMakeBorder(
+            self.opacity, top, bottom, left, right, cv2.BORDER_CONSTANT, value=0
+        )
+        return Stencil(opacity, self.left - left, self.top - top, self.frame_size)
+
+
+def opacity_of(
+    frame: FrameResult, records: Sequence[ObjectRecord], grow: int | None, feather: int
+) -> Opacity:
+    """Of these visible objects as one, so that no seam opens where two of them touch."""
+    if not records:
+        return np.zeros(frame.size, np.uint8)
+    together = Stencil.union([Stencil.of(frame, record) for record in records])
+    return together.grown(grow or 0).feathered(feather).whole()

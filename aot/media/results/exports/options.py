@@ -1,0 +1,74 @@
+"""The options of exports. A field here is a keyword, a flag, a query parameter and a control on the page."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from numbers import Real
+from typing import Annotated, Any, Literal, TypedDict
+
+from aot.errors import InputError
+from aot.options import Option, described, whole_number
+from aot.types import MAX_OBJECT_ID
+
+
+@dataclass(frozen=True)
+class _Switch(Option):
+    def check(self, name: str, value: Any) -> bool:
+        if value not in (True, False):
+            raise InputError(f"{name} must be true or false, not {value!r}.")
+        return bool(value)
+
+
+@dataclass(frozen=True)
+class _Share(Option):
+    def check(self, name: str, value: Any) -> float:
+        if isinstance(value, bool) or not isinstance(value, Real) or not 0 <= float(value) <= 1:
+            raise InputError(f"{name} must be a number from 0 to 1, not {value!r}.")
+        return float(value)
+
+
+@dataclass(frozen=True)
+class _Ids(Option):
+    def check(self, name: str, value: Any) -> tuple[int, ...]:
+        if isinstance(value, str):
+            parts = [part.strip() for part in value.split(",")]
+            ids = [int(part) for part in parts] if all(p.isdecimal() and len(p) < 9 for p in parts) else []
+        else:
+            ids = list(value) if isinstance(value, Iterable) else [value]
+        if not ids:
+            raise InputError(f"{name} must be the ids of objects, such as 1,3, not {value!r}.")
+        return tuple(sorted({whole_number(f"An id in {name}", one, 1, MAX_OBJECT_ID) for one in ids}))
+
+
+class ExportOptions(TypedDict, total=False):
+    """A default of None depends on the format or on the object, as the help says."""
+
+    objects: Annotated[str | Iterable[int], _Ids("Only the objects with these ids, such as 1,3.", None)]
+    grow: Annotated[
+        int,
+        Option(
+            "Pixels by which to widen each object, or narrow it if negative. Redaction widens by itself.",
+            None,
+            -500,
+            500,
+        ),
+    ]
+    feather: Annotated[int, Option("Pixels over which the edge fades.", 0, 0, 500)]
+    effect: Annotated[Literal["blur", "pixelate", "fill"], Option("How to hide.", "blur")]
+    hide: Annotated[Literal["objects", "background"], Option("The objects, or all but them.", "objects")]
+    hold: Annotated[
+        int,
+        Option("Frames for which a lost object stays covered. Half a second's, if not given.", None, 0, 600),
+    ]
+    untracked: Annotated[
+        Literal["cover", "clear"],
+        Option("Whether a frame that is not tracked, or is stale, is covered whole or left clear.", "cover"),
+    ]
+    images: Annotated[bool, _Switch("Include the pictures, in a ZIP. If not given, only yolo does.", None)]
+    every: Annotated[int, Option("Keep one frame in this many.", 1, 1)]
+    min_mask_score: Annotated[float, _Share("Leave out frames on which an object scores less.", 0.0, 0, 1)]
+    val: Annotated[float, _Share("The share of the videos to set aside for validation.", 0.0, 0, 1)]
+    polygons: Annotated[bool, _Switch("Polygons for masks, which CVAT's “Import dataset” drops.", False)]
+    count_from: Annotated[int, Option("The first frame's number: 1 for MOTSChallenge.", 0, 0, 1)]
+
+
+EXPORT_OPTIONS = described(ExportOptions)

@@ -1,0 +1,108 @@
+"""Reads `result.json` a frame at a time."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pydantic import TypeAdapter
+
+from aot.errors import InputError
+from aot.media.results.frame import FrameResult, read_records
+from aot.media.results.json_stream import read_members
+from aot.media.results.run_info import RunInfo
+from aot.types import ObjectClass, Recipe, Size
+
+if TYPE_CHECKING:
+    pass
+
+VERSION = 1
+NO_CLASS = ObjectClass()
+RECIPE = TypeAdapter(Recipe)
+_INFO = TypeAdapter(RunInfo)
+_FRAME_HEAD = TypeAdapter(tuple[int, str, float])
+
+
+class Listing:
+    """A result.json that has been checked whole. Its frames stay in the file."""
+
+    def __init__(self, path: Path) -> None:
+        if not path.is_file():
+            raise InputError(f"{path.parent} has no result.json. Give an output folder of `aot segment`.")
+        self._path = path
+        self._stamp = self._stamp_now()
+        self.object_ids: set[int] = set()
+        document: dict[str, Any] = {}
+        with self._members() as members:
+            for key, value in members:
+                if key == "version" and value != VERSION:
+                    raise InputError(f"{path} has version {value}, and this release reads {VERSION}.")
+                if key == "frames":
+                    self._check(value)
+                if key != "hidden":  # which may be long, and follows from the frames
+                    document[key] = list(value) if isinstance(value, Iterator) else value
+            if missing := {"version", "frames"} - document.keys():
+                raise KeyError(min(missing))
+            self.info = _run_info(document)
+
+    def frames(self) -> Iterator[FrameResult]:
+        """Without their masks."""
+        if self._stamp_now() != self._stamp:
+            raise InputError(f"{self._path} has changed since it was opened. Open it again.")
+        with self._members() as members:
+            for entry in next(value for key, value in members if key == "frames"):
+                yield _frame(entry, self.info.size)
+
+    def _check(self, entries: Iterator[Any]) -> None:
+        last = -1
+        for entry in entries:
+            frame = _frame(entry, Size(0, 0))
+            # Names become paths here, and in the archives that other tools unpack.
+            if Path(frame.name).name != frame.name:
+                raise ValueError("a frame's name is a path")
+            if frame.index <= last:
+                raise ValueError(f"frame {frame.index} is out of order")
+            last = frame.index
+            self.object_ids.update(record.id for record in frame.objects)
+
+    def _stamp_now(self) -> tuple[int, int] | None:
+        status = self._path.stat() if self._path.exists() else None
+        return (status.st_mtime_ns, status.st_size) if status else None
+
+    @contextmanager
+    def _members(self) -> Iterator[Iterator[tuple[str, Any]]]:
+        try:
+            with self._path.open(encoding="utf-8-sig") as file:
+                yield read_members(file)
+        except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
+            raise InputError(
+                f"{self._path} is damaged, or is not a result of `aot segment`: {error!r}"
+            ) from error
+
+
+def _frame(entry: Mapping[str, Any], size: Size) -> FrameResult:
+    index, name, time = _FRAME_HEAD.validate_python((entry["frame"], entry["name"], entry["time"]))
+    return FrameResult(index, name, time, read_records(entry["objects"]), {}, size)
+
+
+def _run_info(document: Mapping[str, Any]) -> RunInfo:
+    """A field that the first release did not write takes the value that describes its runs."""
+    video, objects = document["video"], document["objects"]
+    classes = {
+        entry["id"]: ObjectClass(entry.get("class_name"), entry.get("category_id")) for entry in objects
+    }
+    return _INFO.validate_python(
+        {
+            **vars(RECIPE.validate_python(document)),
+            **{key: document[key] for key in ("prompted_frames", "warnings", "notices")},
+            **{key: document[key] for key in ("run_options", "cuts", "stale") if key in document},
+            "size": (video["height"], video["width"]),
+            "fps": video["fps"],
+            "source_name": video["name"],
+            "source_path": video["path"],
+            "reading": video.get("reading", 1),
+            "names": {entry["id"]: entry["name"] for entry in objects if entry["name"]},
+            "colours": {entry["id"]: entry["mask_colour"] for entry in objects if entry["mask_colour"]},
+            "classes": {object_id: vars(one) for object_id, one in classes.items() if one != NO_CLASS},
+        }
+    )

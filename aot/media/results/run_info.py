@@ -1,0 +1,37 @@
+"""All that a result says of its run, apart from its frames."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from aot.types import ObjectClass, Recipe, Size
+
+
+@dataclass(frozen=True)
+class RunInfo(Recipe):
+    size: Size
+    fps: float
+    source_name: str
+    names: dict[int, str] = field(default_factory=dict)
+    colours: dict[int, str] = field(default_factory=dict)
+    """The `#rrggbb` that stood for an object in the user's own masks."""
+    prompted_frames: tuple[int, ...] = ()
+    warnings: tuple[str, ...] = ()
+    notices: tuple[str, ...] = ()
+    source_path: str | None = None
+    """Where a later export finds the video. A server leaves it out."""
+    classes: dict[int, ObjectClass] = field(default_factory=dict)
+    run_options: dict[str, Any] = field(default_factory=dict)
+    """`backward`, and `start`, `end` and `stride` in frames. Those that it lacks have their defaults."""
+    reading: int = 1
+    """The version of the rules by which the video was read."""
+    cuts: tuple[int, ...] = ()
+    """The first frame after each camera cut."""
+    stale: tuple[tuple[int, int | None], ...] = ()
+    """Ranges of frames, ends included, whose masks are missing or older than an edit. None is the last."""
+
+    @property
+    def stride(self) -> int:
+        return self.run_options.get("stride") or 1
+
+    def is_stale(self, frame: int) -> bool:
+        return any(first <= frame and (last is None or frame <= last) for first, last in self.stale)
