@@ -59,6 +59,8 @@ class Detection:
     id: int | None = None
     """The object's, if it is known. If not, the box is matched to the objects being tracked."""
     category_id: int | None = None
+    shape: str | None = None
+    """RLE counts at the video's size, where the user's file has an outline but no id."""
 
 
 @dataclass(frozen=True)

@@ -85,6 +85,8 @@ class TrackerState(Record):
 
 class SessionRecord(Owned):
     policy: Policy
+    expiry_seconds: float | None = None
+    """It is erased after this long with no socket, if that is sooner than the server would."""
     next_frame: int = 0
     tracker: TrackerState = TrackerState()
     legend: Legend
