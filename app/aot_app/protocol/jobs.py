@@ -5,7 +5,8 @@ from typing import Literal
 from pydantic import Field
 from typing_extensions import TypedDict
 
-from aot.media.results.review import Finding
+from aot.media.results.review import Finding, Hidden
+from aot.media.runs.options import Backward
 from aot_app.protocol.common import Answer, Body, FrameNumber, MaskedObject, Rle, Work
 
 Status = Literal["draft", "queued", "running", "done", "failed", "cancelled"]
@@ -14,6 +15,10 @@ Status = Literal["draft", "queued", "running", "done", "failed", "cancelled"]
 class FrameRange(Body):
     start: FrameNumber | None = None
     end: FrameNumber | None = Field(default=None, description="Included.")
+
+
+class JobChange(Body):
+    backward: Backward
 
 
 class ObjectChange(Body):
@@ -42,6 +47,8 @@ class Records(Answer):
 
 class Review(Answer):
     review: list[Finding]
+    cuts: list[int] = Field([], description="The first frame after each camera cut.")
+    hidden: list[Hidden] = Field([])
 
 
 class Shape(TypedDict):
@@ -56,11 +63,22 @@ class FrameLabels(Answer):
     objects: list[Shape]
     absent: list[int]
     removed: list[int]
+    boxes: int = Field(0, description="Boxes from a file, which the next run turns into shapes.")
     notices: list[str]
+
+
+class JobObject(Answer):
+    id: int
+    name: str | None
+    class_name: str | None = None
+    colour: str
 
 
 class LabelList(Answer):
     labels: list[FrameLabels]
+    version: int = Field(0, description="The job's `labels_version`, and this answer's `ETag`.")
+    objects: list[JobObject] = Field([])
+    notices: list[str] = Field([], description="How the files of an edit were read.")
 
 
 class Progress(Answer):
@@ -69,12 +87,7 @@ class Progress(Answer):
     frame: int | None
     total: int | None
     seconds_left: float | None
-
-
-class JobObject(Answer):
-    id: int
-    name: str | None
-    colour: str
+    waiting_for: Literal["memory", "disk"] | None = None
 
 
 class Job(Work):
@@ -84,8 +97,18 @@ class Job(Work):
     height: int
     fps: float
     frame_count: int | None
+    backward: Backward = "first"
+    start: int = 0
+    end: int | None = None
+    stride: int = 1
     revision: int
+    labels_version: int = Field(0, description="Rises with each change of marks or names.")
     stale_from: int | None
+    stale: list[tuple[int, int | None]] = Field(
+        [],
+        description="The first and last of each stretch of frames whose masks are missing or outdated. "
+        "Null stands for the video's last.",
+    )
     progress: Progress | None
     objects: list[JobObject]
     error: str | None

@@ -1,0 +1,87 @@
+"""Edits of a job's labels. A request's edits are applied in order, and all together or not at all."""
+
+from typing import Annotated, Literal
+
+from pydantic import Base64Bytes, Field
+
+from aot.types import MAX_OBJECT_ID, MaskKind
+from aot_app.protocol.common import Body, FrameNumber, ObjectId, Rle
+
+MAX_EDITS = 1000
+
+
+class NewShape(Body):
+    id: ObjectId
+    rle: Rle
+
+
+class MaskFile(Body):
+    name: str = Field(max_length=255)
+    data: Base64Bytes
+
+
+class ShapeEdit(NewShape):
+    """One object's shape on a frame. Other objects there keep what it does not cover."""
+
+    op: Literal["shape"]
+    frame: FrameNumber
+
+
+class FilesEdit(Body):
+    """Mask files, which replace the frame's shapes or, with `id`, only that object's."""
+
+    op: Literal["files"]
+    frame: FrameNumber
+    files: list[MaskFile] = Field(min_length=1, max_length=MAX_EDITS)
+    id: ObjectId | None = None
+    mask_kind: MaskKind = "auto"
+
+
+class AbsentEdit(Body):
+    """The object is not in this frame."""
+
+    op: Literal["absent"]
+    frame: FrameNumber
+    id: ObjectId
+
+
+class ClearEdit(Body):
+    """Forgets what was said of a frame or, with `id`, of one object on it."""
+
+    op: Literal["clear"]
+    frame: FrameNumber
+    id: ObjectId | None = None
+
+
+class RemoveEdit(Body):
+    """Ends the object at `start`, and forgets its marks from there on. With no `start`, deletes it."""
+
+    op: Literal["remove"]
+    id: ObjectId
+    start: FrameNumber | None = None
+
+
+class NameEdit(Body):
+    op: Literal["name"]
+    id: ObjectId
+    name: str | None = Field(max_length=200)
+
+
+class FrameEdit(Body):
+    """Sets all of a frame's labels, as the server once gave them. This is how an edit is undone."""
+
+    op: Literal["frame"]
+    frame: FrameNumber
+    objects: list[NewShape] = Field([], max_length=MAX_OBJECT_ID)
+    absent: list[ObjectId] = Field([], max_length=MAX_OBJECT_ID)
+    removed: list[ObjectId] = Field([], max_length=MAX_OBJECT_ID)
+
+
+Edit = Annotated[
+    ShapeEdit | FilesEdit | AbsentEdit | ClearEdit | RemoveEdit | NameEdit | FrameEdit,
+    Field(discriminator="op"),
+]
+
+
+class LabelEdits(Body):
+    edits: list[Edit] = Field(max_length=MAX_EDITS)
