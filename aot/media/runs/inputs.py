@@ -35,8 +35,10 @@ class JobInputs:
         min_score: float | None = None,
         legend: Legend | None = None,
         video_name: str | None = None,
+        default_frame: int = 0,
     ) -> None:
         self.video = video
+        self._default_frame = default_frame
         self._min_score, self._video_name = min_score, video_name
         self.reader = MaskReader(
             video.size, kind=mask_kind, legend=legend, stored_size=video.stored_size, max_pixels=max_pixels
@@ -55,7 +57,7 @@ class JobInputs:
 
     def add(self, source: MaskSource, frame: int | None = None) -> None:
         if isinstance(source, np.ndarray):
-            self._add_mask(frame or 0, self.reader.read_array(source))
+            self._add_mask(self._default_frame if frame is None else frame, self.reader.read_array(source))
         else:
             self.add_paths([Path(source)], frame)
 
@@ -67,7 +69,7 @@ class JobInputs:
         self.add_files([(str(file), file.read_bytes) for file in files], frame)
 
     def add_files(self, files: Sequence[MaskFile], frame: int | None = None) -> None:
-        """All for `frame`, or else each for the frame that its name means. A lone file defaults to 0."""
+        """All for `frame`, or else each for the frame that its name means. A lone file needs no such name."""
         if len(files) == 1 and frame is None:
             self._add_lone_file(*files[0])
             return
@@ -139,7 +141,7 @@ class JobInputs:
                 if frame and not count:
                     notice = f"Going by names, {Path(name).name} is for frame {frame}, counting from 0."
                     self._notices[notice] = None
-                self._add_mask(frame or 0, mask)
+                self._add_mask(self._default_frame if frame is None else frame, mask)
 
     def _masks_in(self, folder: Path) -> list[Path]:
         files = sorted(path for path in folder.iterdir() if path.is_file() and not is_stray(Path(path.name)))
