@@ -46,8 +46,8 @@ def write_video(
     quiet = {"x265-params": "log-level=none:pools=none"} if codec == "libx265" else {}
     with av.open(str(path) if hasattr(path, "suffix") else path, "w", **opening) as container:
         stream = container.add_stream(codec, rate, quiet | (options or {}))
-        stream.height, stream.width = images[0].shape[:2]
-        stream.pix_fmt = pix_fmt
+        stream.codec_context.height, stream.codec_context.width = images[0].shape[:2]
+        stream.codec_context.pix_fmt = pix_fmt
         stream.codec_context.thread_count = 1
         if times:
             stream.time_base = stream.codec_context.time_base = Fraction(1, 1000)

@@ -1,17 +1,26 @@
 """Footage of any kind as numbered RGB frames, the way a player shows them."""
 
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from aot.errors import InputError
 from aot.types import Image, Size
+
+if TYPE_CHECKING:
+    from aot.media.video.framing import Framing
 
 LATEST = 2
 """The newest reading: the rules that give footage its size, colours, order and frames."""
 
 ENDLESS = 1 << 62
+
+THREADS = min(os.cpu_count() or 1, 4)
+"""That decode for one reader. Each holds a frame or two."""
 
 _BACKWARD_BYTES = 96 << 20
 """Of frames that are decoded forwards in order to be given backwards."""
@@ -34,17 +43,17 @@ class Video(ABC):
     """Holds no open file between calls, and may be used from several threads."""
 
     size: Size
-    """As shown: turned upright, with square pixels."""
+    """As shown: cropped, turned upright, and with square pixels."""
     stored_size: Size
-    """Upright, but not stretched. It differs from `size` only where pixels are not square."""
+    """Upright, but neither cropped nor stretched."""
+    framing: "Framing | None" = None
+    """How a video file's stored picture becomes the one shown."""
     fps: float
     estimated_frames: int | None
     is_container: bool
-    """True for a video file, which may have sound; False for a folder or ZIP of frames."""
+    """True for a video file, which may have sound; False for still frames."""
     start_time: float = 0.0
     """Of frame 0 on the file's own clock, which its sound goes by, in seconds."""
-    frame_names: Sequence[str] = ()
-    """Of a folder or ZIP. The frames of a video file go by their numbers."""
 
     def __init__(self, path: Path, reading: int) -> None:
         self.path = path
@@ -53,6 +62,11 @@ class Video(ABC):
         self.warnings: list[str] = []
         """What was taken where it could mean two things. Grows when decoding meets damage."""
         self._nearby: dict[int, Frame] = {}
+
+    @cached_property
+    def frame_names(self) -> Sequence[str]:
+        """Of still frames. Those of a video file go by their numbers."""
+        return ()
 
     @abstractmethod
     def frames(
@@ -66,7 +80,7 @@ class Video(ABC):
 
     @abstractmethod
     def count(self) -> int:
-        """The exact number of frames. A video file is decoded for it, once."""
+        """The exact number of frames. A video file is read through for it, once."""
 
     def frame(self, index: int) -> Frame:
         nearby = self._nearby

@@ -1,6 +1,7 @@
 """Still pictures, frames and masks alike: opened within the size limit, and turned as a viewer shows them."""
 
 import io
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import IO
@@ -23,6 +24,16 @@ MAX_SIDE = 16384
 SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".tif", ".tiff", ".gif", ".avif", ".ppm", ".pgm")
 # Pillow knows dozens more, one of which runs Ghostscript.
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "AVIF", "PPM")
+
+_STARTS = {
+    rb"....ftyp(hei[cxms]|mif[12])": "HEIC",
+    rb"....ftypavif": "AVIF",
+    rb"v/1\x01": "EXR",
+    rb"SDPX|XPDS": "DPX",
+    rb"8BPS": "PSD",
+    rb"\xff\x0a|\0\0\0\x0cJXL ": "JPEG XL",
+    rb"\0\0\0\x0cjP  |\xff\x4f\xff\x51": "JPEG 2000",
+}
 
 _EXIF_TURNS = {
     2: Transpose.FLIP_LEFT_RIGHT,
@@ -48,6 +59,16 @@ def past_the_limit(max_pixels: int) -> str:
     return f"past the limit of {max_pixels:,} pixels and {MAX_SIDE:,} a side. Scale it down."
 
 
+def cause_of(error: Exception) -> str:
+    """Without the path that an OSError names, which may be a server's."""
+    return getattr(error, "strerror", None) or str(error)
+
+
+def picture_type(head: bytes) -> str | None:
+    """Of a still picture that starts so, among those that pass for a video or that Pillow does not name."""
+    return next((kind for start, kind in _STARTS.items() if re.match(start, head, re.DOTALL)), None)
+
+
 @contextmanager
 def open_picture(file: IO[bytes], max_pixels: int, what: str) -> Iterator[Picture]:
     """Reads the header alone. Damage that the block meets while it decodes becomes an InputError."""
@@ -58,8 +79,11 @@ def open_picture(file: IO[bytes], max_pixels: int, what: str) -> Iterator[Pictur
     except (PIL.Image.DecompressionBombError, PIL.Image.DecompressionBombWarning):
         raise LimitError(f"{what} is {past_the_limit(max_pixels)}") from None
     except PIL.UnidentifiedImageError:
+        file.seek(0)
+        kind = picture_type(file.read(12))
+        found = f": it is {kind}" if kind and kind not in _FORMATS else ""
         raise NotAPictureError(
-            f"{what} is not a picture in a known format ({', '.join(_FORMATS)})."
+            f"{what} is not a picture in a known format ({', '.join(_FORMATS)}){found}."
         ) from None
     except (
         OSError,
@@ -68,7 +92,9 @@ def open_picture(file: IO[bytes], max_pixels: int, what: str) -> Iterator[Pictur
         EOFError,
         RuntimeError,
     ) as error:  # Pillow's plugins use them all
-        raise InputError(f"{what} is damaged or cut short ({error}). Save or copy it again.") from error
+        raise InputError(
+            f"{what} is damaged or cut short ({cause_of(error)}). Save or copy it again."
+        ) from error
 
 
 def _orientation(picture: Picture) -> int:
@@ -83,8 +109,12 @@ def shown_size(picture: Picture) -> Size:
     return Size(*picture.size) if on_its_side else Size(picture.height, picture.width)
 
 
+def exif_turn(picture: Picture) -> Transpose | None:
+    return _EXIF_TURNS.get(_orientation(picture))
+
+
 def upright(picture: Picture) -> Picture:
-    turn = _EXIF_TURNS.get(_orientation(picture))
+    turn = exif_turn(picture)
     picture.load()
     return picture if turn is None else picture.transpose(turn)
 

@@ -170,7 +170,8 @@ def test_colours_follow_the_matrix_and_range_that_the_file_names(tmp_path, matri
     with av.open(str(tmp_path / "a.mp4"), "w") as container:
         tags = f"colormatrix={matrix}:fullrange={'on' if full_range else 'off'}"
         stream = container.add_stream("libx264", 10, {"qp": "0", "x264-params": tags})
-        stream.width, stream.height, stream.pix_fmt = 32, 32, "yuv444p"
+        codec = stream.codec_context
+        codec.width, codec.height, codec.pix_fmt = 32, 32, "yuv444p"
         container.mux(stream.encode(av.VideoFrame.from_ndarray(planes, "yuv444p")) + stream.encode())
     assert np.abs(open_video(tmp_path / "a.mp4").frame(0).image.astype(int) - GREEN).max() <= 2
 
@@ -242,10 +243,8 @@ def test_grey_video_becomes_rgb(tmp_path, pix_fmt):
 
 def test_4k(tmp_path):
     image = numbered_frame(129, 2160, 3840)
-    assert_shows(
-        open_video(write_video(tmp_path / "a.mp4", [image], options={"preset": "ultrafast"})).frame(0).image,
-        image,
-    )
+    options = {"preset": "ultrafast", "x264-params": "colormatrix=smpte170m"}
+    assert_shows(open_video(write_video(tmp_path / "a.mp4", [image], options=options)).frame(0).image, image)
 
 
 def joined_recordings(tmp_path, second_size):
@@ -275,7 +274,8 @@ def test_a_frame_past_the_limit_midway_is_refused(tmp_path):
 
 def add_cover(container):
     cover = container.add_stream("mjpeg")
-    cover.width, cover.height, cover.pix_fmt = 32, 32, "yuvj420p"
+    codec = cover.codec_context
+    codec.width, codec.height, codec.pix_fmt = 32, 32, "yuvj420p"
     cover.disposition = av.stream.Disposition.attached_pic
     return cover
 

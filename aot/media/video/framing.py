@@ -1,0 +1,115 @@
+"""How a player shapes a stored picture: it crops, stretches and turns it."""
+
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import NamedTuple
+
+import av
+import cv2
+import numpy as np
+from av.sidedata.sidedata import Type as SideData
+
+from aot.types import Image, Labels, Size
+
+
+class Edges(NamedTuple):
+    left: int = 0
+    top: int = 0
+    right: int = 0
+    bottom: int = 0
+
+
+@dataclass(frozen=True)
+class Turn:
+    """One of the eight ways to turn and mirror a picture."""
+
+    transpose: bool = False
+    row_step: int = 1
+    column_step: int = 1
+
+    @classmethod
+    def of(cls, frame: av.VideoFrame) -> "Turn":
+        """From the display matrix, because `frame.rotation` says nothing of mirroring."""
+        matrix = frame.side_data.get(SideData.DISPLAYMATRIX)
+        if matrix is None:
+            return cls()
+        # The stored pixel (x, y) is shown at (a·x + c·y, b·x + d·y).
+        a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5].tolist()
+        transpose = abs(b) > abs(a)
+        down, right = (b, c) if transpose else (d, a)
+        return cls(transpose, -1 if down < 0 else 1, -1 if right < 0 else 1)
+
+    def size(self, size: Size) -> Size:
+        return Size(size.width, size.height) if self.transpose else size
+
+    def apply(self, image: Image) -> Image:
+        if self == Turn():
+            return np.ascontiguousarray(image)
+        pixels = image.view("V3")[..., 0]  # whole pixels are copied several times as fast as their bytes
+        turned = (pixels.T if self.transpose else pixels)[:: self.row_step, :: self.column_step]
+        return turned.copy()[..., None].view(np.uint8)
+
+
+@dataclass(frozen=True)
+class Framing:
+    stored: Size
+    """Before it is turned."""
+    aspect: Fraction
+    """A pixel's width over its height, as the file states it."""
+    stretch: Fraction
+    """What is applied of that."""
+    hidden: Edges
+    turn: Turn
+
+    @classmethod
+    def of(cls, frame: av.VideoFrame, aspect: Fraction, hidden: Edges, reading: int) -> "Framing":
+        stored = Size(frame.height, frame.width)
+        # Scaling to even sides leaves such a ratio, which nobody meant and few programs apply.
+        nearly_square = reading > 1 and abs(aspect - 1) <= max(Fraction(1, 100), Fraction(1, min(stored)))
+        if hidden.left + hidden.right >= stored.width or hidden.top + hidden.bottom >= stored.height:
+            hidden = Edges()
+        return cls(stored, aspect, Fraction(1) if nearly_square else aspect, hidden, Turn.of(frame))
+
+    @property
+    def stretched(self) -> Size:
+        """The whole stored picture, as `apply` takes it."""
+        return Size(self.stored.height, max(round(self.stored.width * self.stretch), 1))
+
+    @property
+    def size(self) -> Size:
+        left, top, right, bottom = self.hidden
+        width = max(round((self.stored.width - left - right) * self.stretch), 1)
+        return self.turn.size(Size(self.stored.height - top - bottom, width))
+
+    def apply(self, image: Image) -> Image:
+        height, width = self.turn.size(self.size)
+        top, left = self.hidden.top, min(round(self.hidden.left * self.stretch), image.shape[1] - width)
+        return self.turn.apply(image[top : top + height, left : left + width])
+
+    def window(self, size: Size) -> tuple[int, int, int, int] | None:
+        """The left, top, right and bottom of what is shown, in an upright picture of that size.
+
+        None unless that is a size in which another program gives the whole stored picture.
+        """
+        height, width = self.stored
+        own = self.turn.size(size)
+        whole = (self.stored, self.stretched, Size(height, round(width * self.aspect)))
+        if size == self.size or own not in whole:
+            return None
+        left, top, right, bottom = self.hidden
+        columns, rows = [round(edge * own.width / width) for edge in (left, right)], [top, bottom]
+        if self.turn.transpose:
+            columns, rows = rows, columns
+        (left, right), (top, bottom) = columns[:: self.turn.column_step], rows[:: self.turn.row_step]
+        return left, top, max(size.width - right, left + 1), max(size.height - bottom, top + 1)
+
+    def shown(self, labels: Labels) -> Labels:
+        """A mask of the whole stored picture, cropped and stretched as the frames are. Others are left be."""
+        window = self.window(Size(*labels.shape))
+        if window is None:
+            return labels
+        left, top, right, bottom = window
+        part = labels[top:bottom, left:right]
+        return np.asarray(
+            cv2.resize(part, self.size[::-1], interpolation=cv2.INTER_NEAREST_EXACT), labels.dtype
+        )
