@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from aot.errors import AotError, CapacityError, InputError, LimitError, ModelError
-from aot.types import ObjectRecord, StepResult
+from aot.types import Detection, ObjectRecord, StepResult
 
 if TYPE_CHECKING:
     from aot.models.loading import load
@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 __all__ = [
     "AotError",
     "CapacityError",
+    "Detection",
     "InputError",
     "LimitError",
     "ModelError",

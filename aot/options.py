@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Annotated, Any, Literal, TypedDict, get_args, get_origin, get_type_hints
 
 from aot.errors import InputError
+from aot.types import Recipe
 
 Auto = Literal["auto"]
 """The model's own value."""
@@ -17,6 +18,8 @@ class Option:
     default: Any = "auto"
     least: int | None = None
     most: int | None = None
+    before: Any = ...
+    """For an option that came after a release: the value under which that release's work was made."""
     kind: Any = None
     """The type of its ordinary values; `described` fills in this and the next."""
     takes_none: bool = False
@@ -26,6 +29,15 @@ class Option:
             return None
         if self.kind is int:
             return whole_number(name, value, self.least or 0, self.most or 2**31 - 1)
+        if self.kind is float:
+            least, most = self.least or 0, self.most or 2**31 - 1
+            if isinstance(value, bool) or not isinstance(value, Real) or not least <= float(value) <= most:
+                raise InputError(f"{name} must be a number from {least} to {most}, not {value!r}.")
+            return float(value)
+        if self.kind is bool:
+            if not isinstance(value, bool):
+                raise InputError(f"{name} must be True or False, not {value!r}.")
+            return value
         if value not in (choices := get_args(self.kind)):
             raise InputError(f"{name} must be {' or '.join(map(repr, choices))}, not {value!r}.")
         return value
@@ -63,6 +75,12 @@ def settled(table: Mapping[str, Option], given: Mapping[str, Any], own: object =
         name: table[name].check(name, getattr(own, name, value) if value == "auto" else value)
         for name, value in values.items()
     }
+
+
+def as_made(recipe: Recipe) -> Recipe:
+    """A stored recipe, with the options under which its work goes on as it was made."""
+    lacking = {name: option.before for name, option in TRACKER_OPTIONS.items() if option.before is not ...}
+    return replace(recipe, options=lacking | recipe.options)
 
 
 def whole_number(name: str, value: Any, least: int, most: int = 2**31 - 1) -> int:

@@ -3,17 +3,20 @@
 from collections.abc import Mapping
 
 import numpy as np
+from numpy.typing import NDArray
 
-from aot.types import Labels, ObjectRecord
+from aot.types import ObjectRecord
 
 
-def describe(labels: Labels, scores: Mapping[int, tuple[float, float]]) -> tuple[ObjectRecord, ...]:
+def describe(
+    numbers: NDArray[np.uint8], id_of_number: NDArray[np.uint16], scores: Mapping[int, tuple[float, float]]
+) -> tuple[ObjectRecord, ...]:
     """A record for each id of `scores`, which gives its score if hidden and if visible."""
-    width = labels.shape[1]
-    begins = np.ones(labels.shape, bool)
-    np.not_equal(labels[:, 1:], labels[:, :-1], out=begins[:, 1:])
+    width = numbers.shape[1]
+    begins = np.ones(numbers.shape, bool)
+    np.not_equal(numbers[:, 1:], numbers[:, :-1], out=begins[:, 1:])
     starts = np.flatnonzero(begins)
-    lengths, values = np.diff(starts, append=labels.size), labels.ravel()[starts]
+    lengths, values = np.diff(starts, append=numbers.size), id_of_number[numbers.ravel()[starts]]
     order = np.argsort(values, kind="stable")  # by id, and within an id from the top
     (rows, columns), lengths, values = np.divmod(starts[order], width), lengths[order], values[order]
 

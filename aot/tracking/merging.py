@@ -72,4 +72,4 @@ def scores(logits: Tensor, quality: Tensor) -> Tensor:
     overlap = (shares * shape).sum(-1)
     union = shares.sum(-1) + shape.sum(-1) - overlap
     both = torch.stack([1 - shares.amax(-1), overlap / union.clamp(min=1)], -1)
-    return (both * quality[:, None, None]).nan_to_num().clamp(0, 1)
+    return both * quality[:, None, None]

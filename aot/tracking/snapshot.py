@@ -5,7 +5,7 @@ Snapshots come from users, so all that is read is checked.
 
 import json
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -16,7 +16,7 @@ from torch import Tensor
 
 from aot.errors import InputError
 from aot.files import atomic_path
-from aot.options import TRACKER_OPTIONS, settled, whole_number
+from aot.options import TRACKER_OPTIONS, as_made, settled, whole_number
 from aot.tracking.banks import Ledger
 from aot.tracking.eviction import Held
 from aot.tracking.objects import REMOVED
@@ -103,9 +103,12 @@ def _parse(state: dict[str, Any]) -> SnapshotInfo:
     def ids(values: Any) -> tuple[int, ...]:
         return tuple(number("an id", value, REMOVED, MAX_OBJECT_ID) for value in values)
 
-    options = settled(TRACKER_OPTIONS, {name: state["options"][name] for name in TRACKER_OPTIONS})
+    recipe = as_made(
+        Recipe(str(state["model"]), str(state["weights_hash"]), str(state["precision"]), state["options"])
+    )
+    options = settled(TRACKER_OPTIONS, {name: recipe.options[name] for name in TRACKER_OPTIONS})
     info = SnapshotInfo(
-        Recipe(str(state["model"]), str(state["weights_hash"]), str(state["precision"]), options),
+        replace(recipe, options=options),
         frame_count,
         None if size is None else Size(*(number("a side", side, 1) for side in size)),
         tuple(map(ids, state["groups"])),
@@ -127,4 +130,6 @@ def _parse(state: dict[str, Any]) -> SnapshotInfo:
         room = options["max_memory_frames"] or len(frames)
         if size is None or max(group) <= 0 or not 0 < len(frames) == len(set(frames)) <= room:
             raise ValueError("a group's memory does not add up.")
+        if not min(ledger.long, key=lambda held: held.frame).reference:
+            raise ValueError("a group's memory does not begin with a reference.")
     return info

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from aot.models.base import Entry, Layout, Memory, Model, Tensors
-from aot.tracking import merging
+from aot.tracking import fetching, merging
 from aot.types import Size
 
 
@@ -17,6 +17,8 @@ class Prediction(NamedTuple):
     scores: Tensor
     """fp32 `[groups, slots, 2]`, as `merging.scores` gives them."""
     entry: Entry
+    extremes: Tensor
+    """Of the entry."""
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,9 @@ class Stepper:
         mask = merging.merge_in_strips(logits, self.source, traits.merge, model.align_corners)
         masks = self.group_masks(mask, groups) if traits.remembers_mask else None
         entry = model.memorise(features, reading.trace, masks, slots)
-        return Prediction(mask, merging.scores(logits, reading.quality.float()), entry)
+        return Prediction(
+            mask, merging.scores(logits, reading.quality.float()), entry, fetching.extremes(entry)
+        )
 
     def group_masks(self, mask: Tensor, groups: int) -> Tensor:
         """A mask of numbers to uint8 `[groups, *size]` of slots, with other groups' objects as background."""

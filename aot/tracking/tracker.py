@@ -4,9 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Unpack
 
-import cv2
 import numpy as np
-import torch
 from torch import Tensor
 
 from aot import checks
@@ -14,16 +12,15 @@ from aot.errors import InputError
 from aot.models.base import PRECISIONS, Entry, Model, Tensors
 from aot.models.devices import computing_on, upload
 from aot.options import TRACKER_OPTIONS, TrackerOptions, settled
-from aot.tracking import measuring, snapshot
+from aot.tracking import fetching, snapshot
 from aot.tracking.allocation import Allocator, Reserve
 from aot.tracking.banks import Banks, Ledger
 from aot.tracking.cuda_graph import Replay, use_graphs
 from aot.tracking.eviction import Held
+from aot.tracking.fetching import LazyResult, Scores
 from aot.tracking.objects import ObjectTable
 from aot.tracking.stepping import Prediction, Stepper
 from aot.types import Image, Labels, Size, StepResult
-
-Scores = dict[int, tuple[float, float]]
 
 
 @dataclass(frozen=True)
@@ -54,8 +51,26 @@ class _Rows(NamedTuple):
     groups: Sequence[int]
 
 
+class _Seen(NamedTuple):
+    numbers: np.ndarray
+    scores: Scores
+    entry: Entry | None
+
+
+class _Preview(NamedTuple):
+    frame: Image | PreparedFrame
+    """An array is a copy, because callers reuse their buffers."""
+    prepared: PreparedFrame
+    seen: _Seen | None
+
+    def is_of(self, frame: Image | PreparedFrame) -> bool:
+        if isinstance(frame, PreparedFrame) or isinstance(self.frame, PreparedFrame):
+            return frame is self.frame
+        return np.array_equal(frame, self.frame)
+
+
 class _Outcome(NamedTuple):
-    labels: Labels
+    numbers: np.ndarray
     scores: Scores
     predicted: _Rows | None = None
     reference: _Rows | None = None
@@ -92,6 +107,7 @@ class Tracker:
         self._stepper: Stepper | None = None
         self._banks: Banks | None = None
         self._replays: dict[bool, Replay[Prediction]] = {}
+        self._preview: _Preview | None = None
 
     @property
     def options(self) -> dict[str, Any]:
@@ -143,15 +159,23 @@ class Tracker:
         Each id in `labels` gets exactly that shape, each in `absent` none, and other objects keep their
         prediction where it is not covered. Either makes this frame a reference for those that follow.
         """
-        source = frame.stepper.source if isinstance(frame, PreparedFrame) else checks.frame_size(frame)
-        stepper = self._stepper_for(source)
-        if isinstance(frame, PreparedFrame) and frame.stepper != stepper:
-            raise InputError("This frame was prepared for another model or working size.")
+        stepper = self._stepper_of(frame)
         with computing_on(self.model.device):
             plan = self._plan(stepper, labels, set(absent))
             outcome = self._compute(plan, frame)
             self._commit(plan, outcome)
-        return StepResult(outcome.labels, measuring.describe(outcome.labels, outcome.scores))
+        return LazyResult.of(outcome.numbers, plan.objects.id_of_number(), outcome.scores)
+
+    def preview(self, frame: Image | PreparedFrame) -> StepResult:
+        """What `step(frame)` would give, with nothing changed. A `step` of that frame reuses the work."""
+        stepper = self._stepper_of(frame)
+        if not self._objects.groups:
+            return StepResult(np.zeros(stepper.source, np.uint16), ())
+        prepared = frame if isinstance(frame, PreparedFrame) else self.prepare([frame])[0]
+        with computing_on(self.model.device):
+            seen = self._see(stepper, prepared)
+        self._preview = _Preview(frame if isinstance(frame, PreparedFrame) else frame.copy(), prepared, seen)
+        return LazyResult.of(seen.numbers, self._objects.id_of_number(), seen.scores)
 
     def remove(self, object_id: int) -> None:
         """Stop tracking an object for good. The same id in later labels is a new object."""
@@ -159,6 +183,7 @@ class Tracker:
         assert self._stepper is not None
         with computing_on(self.model.device):
             self._adopt(objects, self._allocator.fit(self._banks, self._stepper, len(kept), kept))
+        self._preview = self._preview and self._preview._replace(seen=None)
 
     def save(self, file: snapshot.File) -> None:
         """Write a snapshot, from which `load` continues with the same masks."""
@@ -205,26 +230,30 @@ class Tracker:
     def _compute(self, plan: _Plan, frame: Image | PreparedFrame) -> _Outcome:
         """Changes nothing, and ends with the mask on the host."""
         stepper, objects, told = plan.stepper, plan.objects, plan.shown | plan.absent
+        seen = None
+        if self._preview and self._preview.is_of(frame):
+            frame, seen = self._preview.prepared, self._preview.seen
         if told and not isinstance(frame, PreparedFrame):
             frame = self.prepare([frame])[0]
+        numbers, scores, entry = seen or self._see(stepper, frame)
         old_groups = range(len(self._objects.groups))
-        prediction = self._predict(stepper, frame) if old_groups else None
-        labels, scores = self._fetch(prediction) if prediction else (np.zeros(stepper.source, np.uint16), {})
         if not told:
-            return _Outcome(labels, scores, _Rows(prediction.entry, old_groups) if prediction else None)
+            return _Outcome(numbers, scores, _Rows(entry, old_groups) if entry else None)
 
         assert isinstance(frame, PreparedFrame)
+        labels = self._objects.id_of_number()[numbers]
         given = np.zeros_like(labels) if plan.given is None else plan.given
-        labels = np.where((given > 0) | np.isin(labels, list(told)), given, labels)
+        numbers = objects.to_numbers(np.where((given > 0) | np.isin(labels, list(told)), given, labels))
         teaching = objects.ids if self.model.traits.remembers_mask else told
         taught = sorted({objects.place(object_id)[0] for object_id in teaching})
-        numbers = upload(objects.to_numbers(labels), self.model.device)
-        masks = stepper.group_masks(numbers, len(objects.groups))[taught]
+        masks = stepper.group_masks(upload(numbers, self.model.device), len(objects.groups))[taught]
         reference = _Rows(self.model.memorise_reference(frame.features, masks, objects.slots), taught)
+        remembered = fetching.extremes(reference.entry).cpu().numpy()
+        fetching.check_range(self.model, self._allocator.dtype, remembered)
         predicted = None
-        if prediction and (others := [group for group in old_groups if group not in taught]):
-            predicted = _Rows(Entry(*(tuple(x[others] for x in part) for part in prediction.entry)), others)
-        return _Outcome(labels, scores | dict.fromkeys(told, (1.0, 1.0)), predicted, reference)
+        if entry and (others := [group for group in old_groups if group not in taught]):
+            predicted = _Rows(Entry(*(tuple(x[others] for x in part) for part in entry)), others)
+        return _Outcome(numbers, {**scores, **dict.fromkeys(told, (1.0, 1.0))}, predicted, reference)
 
     def _commit(self, plan: _Plan, outcome: _Outcome) -> None:
         """Copies into banks that exist, and so cannot run out of memory."""
@@ -249,7 +278,7 @@ class Tracker:
                 held = Held(frame, True, tuple(sorted(plan.shown.intersection(objects.groups[group]))))
                 banks.store_long(group, entry, row, held, objects.ids)
             banks.store_short(groups, entry, frame)
-        self._stepper = plan.stepper
+        self._stepper, self._preview = plan.stepper, None
         self.frame_count += 1
 
     def _predict(self, stepper: Stepper, frame: Image | PreparedFrame) -> Prediction:
@@ -269,15 +298,24 @@ class Tracker:
             self._replays[prepared] = Replay(run, *inputs)
         return self._replays[prepared](*inputs)
 
-    def _fetch(self, prediction: Prediction) -> tuple[Labels, Scores]:
-        """Bring a prediction back from the device, in one copy, under the user's ids."""
-        mask, scores = prediction.mask, prediction.scores
-        packed = torch.cat([scores.flatten().view(torch.uint8), mask.flatten()]).cpu().numpy()
-        pairs = packed[: scores.nbytes].view(np.float32).reshape(scores.shape).tolist()
-        labels = cv2.LUT(packed[scores.nbytes :].reshape(mask.shape), self._objects.id_of_number())
-        rows = zip(self._objects.groups, pairs, strict=True)
+    def _see(self, stepper: Stepper, frame: Image | PreparedFrame) -> _Seen:
+        """Predict a frame, and bring the prediction to the host."""
+        if not self._objects.groups:
+            return _Seen(np.zeros(stepper.source, np.uint8), {}, None)
+        self._preview = None  # a replay writes over its entry
+        found = self._predict(stepper, frame)
+        (scores, remembered), numbers = fetching.to_host((found.scores, found.extremes), found.mask)
+        fetching.check_range(self.model, self._allocator.dtype, remembered, scores)
+        rows = zip(self._objects.groups, scores.tolist(), strict=True)
         by_id = {held: tuple(pair) for row in rows for held, pair in zip(*row, strict=False) if held > 0}
-        return np.asarray(labels, np.uint16), by_id
+        return _Seen(numbers, by_id, found.entry)
+
+    def _stepper_of(self, frame: Image | PreparedFrame) -> Stepper:
+        if not isinstance(frame, PreparedFrame):
+            return self._stepper_for(checks.frame_size(frame))
+        if frame.stepper != self._stepper_for(frame.stepper.source):
+            raise InputError("This frame was prepared for another model or working size.")
+        return frame.stepper
 
     def _stepper_for(self, source: Size) -> Stepper:
         if self._stepper is not None and source != self._stepper.source:

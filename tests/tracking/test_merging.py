@@ -44,7 +44,9 @@ def test_the_highest_logit_wins_only_above_zero():
     )
 )
 def test_areas_and_boxes_equal_a_count_of_the_pixels(labels):
-    for record in measuring.describe(labels, dict.fromkeys([1, 2, 65535], (0.25, 0.75))):
+    ids = np.array([0, 65535, 1], np.uint16)
+    numbers = ((labels == 65535) + 2 * (labels == 1)).astype(np.uint8)
+    for record in measuring.describe(numbers, ids, dict.fromkeys([1, 2, 65535], (0.25, 0.75))):
         y, x = np.nonzero(labels == record.id)
         box = (x.min(), y.min(), np.ptp(x) + 1, np.ptp(y) + 1) if len(x) else None
         assert (record.area, record.box, record.score) == (len(x), box, 0.75 if len(x) else 0.25)
