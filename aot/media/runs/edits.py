@@ -1,6 +1,6 @@
-"""What a user says of one frame, built up a mask or an object at a time. Shared by jobs and sessions."""
+"""Edits of marks, as plain functions from one state to the next. Shared by jobs and sessions."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -9,7 +9,7 @@ from aot.errors import LimitError
 from aot.media.masks import rle
 from aot.media.masks.legend import Legend
 from aot.media.masks.reader import MaskReader
-from aot.media.runs.marks import Prompt
+from aot.media.runs.marks import Marks, Prompt, objects_in, objects_over_time
 from aot.types import MaskKind, Size
 
 
@@ -65,6 +65,7 @@ def without(prompt: Prompt, object_ids: Collection[int]) -> Prompt:
         {key: counts for key, counts in prompt.masks.items() if key not in object_ids},
         tuple(key for key in prompt.absent if key not in object_ids),
         tuple(key for key in prompt.remove if key not in object_ids),
+        tuple(box for box in prompt.boxes if box.id not in object_ids),
     )
 
 
@@ -73,3 +74,28 @@ def check_object_count(object_ids: Collection[int], limit: int) -> None:
         raise LimitError(
             f"That makes {len(object_ids)} objects at once, past the limit of {limit}. Remove some."
         )
+
+
+def edited(marks: Marks, frame: int, size: Size, edit: Callable[[Prompt], Prompt]) -> Marks:
+    return {**marks, frame: edit(marks.get(frame, Prompt(size)))}
+
+
+def with_removal(marks: Marks, size: Size, object_id: int, start: int) -> Marks:
+    """Forgets what was said of the object from that frame on."""
+    marks = {frame: old if frame < start else without(old, [object_id]) for frame, old in marks.items()}
+    return edited(
+        marks, start, size, lambda old: replace(old, remove=tuple(sorted((*old.remove, object_id))))
+    )
+
+
+def tidy(marks: Marks) -> dict[int, Prompt]:
+    """Drops what no longer says anything, so that `check_marks` finds no stranger in what is left."""
+    known, tidied = set(objects_in(marks)), {}
+    for frame, prompt, tracked, ended in objects_over_time(marks):
+        remove = tuple(one for one in prompt.remove if one in tracked)
+        absent = tuple(
+            one for one in prompt.absent if one in known and one not in ended and one not in remove
+        )
+        if kept := replace(prompt, absent=absent, remove=remove):
+            tidied[frame] = kept
+    return tidied

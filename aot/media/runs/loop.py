@@ -1,82 +1,136 @@
 """The tracking loop over a video, which the file job, evaluation and the service all run."""
 
 from collections import deque
-from collections.abc import Generator, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
-from itertools import groupby, islice
-from typing import TYPE_CHECKING
+from contextvars import copy_context
+from dataclasses import dataclass, field, replace
+from itertools import groupby
+from typing import TYPE_CHECKING, NamedTuple
 
-from aot.media.runs.marks import Prompt
+from aot.media.masks.legend import Legend
+from aot.media.runs.marks import Marks, Prompt
+from aot.media.runs.matching import settle
 from aot.media.video.footage import Frame, Video
-from aot.types import Image, StepResult
+from aot.types import MAX_OBJECTS, Detection, Image, Size, StepResult
 
 if TYPE_CHECKING:
+    from aot.tracking.selector import Selector
     from aot.tracking.tracker import PreparedFrame, Tracker
 
+_MAX_NOTICES = 20
 
-def track(
-    tracker: "Tracker",
-    video: Video,
-    prompts: Mapping[int, Prompt],
-    *,
-    start: int,
-    stop: int | None = None,
-    backward: bool = False,
-) -> Generator[tuple[Frame, StepResult], None, None]:
-    """Steps from frame `start` towards `stop`, which is left out, or else to the video's end or beginning.
 
-    After each yield the tracker's state is exactly that frame's, so it may be saved. Frames are decoded
-    ahead in a thread, which ends when the generator is closed.
+class Tracked(NamedTuple):
+    frame: Frame
+    step: StepResult
+    settled: Prompt | None
+    """If the frame had boxes, the plain marks that they came to."""
+
+
+@dataclass
+class Boxes:
+    """What a loop needs to turn boxes into marks. It keeps `legend` up to date."""
+
+    legend: Legend
+    selector: Callable[[Image], "Selector"]
+    detect: Callable[[Frame], Sequence[Detection] | None] = lambda _: None
+    """More boxes for a frame, or None if none were looked for there."""
+    max_objects: int = MAX_OBJECTS
+    notices: list[str] = field(default_factory=list)
+
+    def settle(self, prompt: Prompt, frame: Frame, predicted: StepResult) -> Prompt:
+        def notify(notice: str) -> None:
+            if len(self.notices) < _MAX_NOTICES:
+                self.notices.append(f"Frame {frame.index}: {notice}")
+            elif len(self.notices) == _MAX_NOTICES:
+                self.notices.append("Further notices about boxes are left out.")
+
+        settled, self.legend = settle(
+            prompt, frame.image, predicted, self.legend, self.selector, limit=self.max_objects, notify=notify
+        )
+        return settled
+
+
+class Loop:
+    """Steps a tracker through `frames`, or as many of them as the video has. Close it after use.
+
+    After each step the tracker's state is exactly that frame's, so it may be saved.
     """
-    endless = -1 if backward else 1 << 62
-    wanted = range(start, endless if stop is None else stop, -1 if backward else 1)
-    if not wanted:
-        return
-    with closing(_read_ahead(_batches(video, wanted, tracker.frame_batch))) as batches:
-        for batch in batches:
+
+    def __init__(
+        self, tracker: "Tracker", video: Video, frames: range, marks: Marks, boxes: Boxes | None = None
+    ) -> None:
+        self._tracker, self._frames, self._marks, self._boxes = tracker, frames, marks, boxes
+        self._batches = _batches(video, frames, tracker.frame_batch)
+        self._thread = ThreadPoolExecutor(1, thread_name_prefix="aot-decode")
+        self._context = copy_context()
+        self._coming = deque(self._decode() for _ in range(2))
+        self._ready: deque[tuple[Frame, Image | PreparedFrame]] = deque()
+
+    @property
+    def decoding(self) -> Future[list[Frame]] | None:
+        """What the next step would wait for. A caller that shares its device waits for this first."""
+        return None if self._ready or self._coming[0].done() else self._coming[0]
+
+    def step(self) -> Tracked | None:
+        """None after the last frame."""
+        if not self._ready and (batch := self._coming[0].result()):
             images = [frame.image for frame in batch]
-            inputs = tracker.prepare(images) if tracker.frame_batch > 1 else images
-            for position in range(len(batch))[:: wanted.step]:
-                frame = batch[position]
-                if frame.index in wanted:
-                    yield frame, _step(tracker, inputs[position], prompts.get(frame.index))
+            inputs = self._tracker.prepare(images) if self._tracker.frame_batch > 1 else images
+            pairs = list(zip(batch, inputs, strict=True))[:: 1 if self._frames.step > 0 else -1]
+            self._ready.extend(pair for pair in pairs if pair[0].index in self._frames)
+            self._coming.popleft()
+            self._coming.append(self._decode())
+        return self._track(*self._ready.popleft()) if self._ready else None
 
+    def __iter__(self) -> Iterator[Tracked]:
+        return iter(self.step, None)
 
-def _step(tracker: "Tracker", image: "Image | PreparedFrame", prompt: Prompt | None) -> StepResult:
-    if prompt is None:
-        return tracker.step(image)
-    for object_id in sorted(set(prompt.remove) & set(tracker.object_ids)):
-        tracker.remove(object_id)
-    absent = set(prompt.absent) & set(tracker.object_ids) - set(prompt.masks)
-    return tracker.step(image, prompt.labels(), absent=sorted(absent))
+    def close(self) -> None:
+        self._thread.shutdown(cancel_futures=True)
+        self._batches.close()
+
+    def _decode(self) -> Future[list[Frame]]:
+        return self._thread.submit(self._context.run, lambda: next(self._batches, []))
+
+    def _track(self, frame: Frame, image: "Image | PreparedFrame") -> Tracked:
+        tracker, boxes = self._tracker, self._boxes
+        prompt, settled = self._marks.get(frame.index), None
+        detected = boxes.detect(frame) if boxes else None
+        if detected is not None:
+            said = prompt or Prompt(Size(*frame.image.shape[:2]))
+            prompt = replace(said, boxes=(*said.boxes, *detected))
+        if prompt is None:
+            return Tracked(frame, tracker.step(image), None)
+        if prompt.boxes or detected is not None:
+            assert boxes, "marks with boxes need a selector"
+            prompt = settled = boxes.settle(prompt, frame, tracker.preview(image))
+        for object_id in sorted(set(prompt.remove) & set(tracker.object_ids)):
+            tracker.remove(object_id)
+        absent = set(prompt.absent) & set(tracker.object_ids) - set(prompt.masks)
+        return Tracked(frame, tracker.step(image, prompt.labels(), absent=sorted(absent)), settled)
 
 
 def _batches(video: Video, wanted: range, length: int) -> Generator[list[Frame], None, None]:
     """Whole batches that cover the wanted frames, each in rising order.
 
     A frame's features depend, in their last bits, on the batch that it is encoded in. So batches start at
-    multiples of `length`, wherever the pass starts and stops.
+    fixed frames, wherever the pass starts and stops.
     """
+    if not wanted:
+        return
+    stride, direction = abs(wanted.step), 1 if wanted.step > 0 else -1
     low, high = sorted((wanted[0], wanted[-1]))
-    low -= low % length
-    high += length - 1 - high % length
-    if wanted.step < 0:
-        with closing(video.frames(wanted[0] + 1)) as later:  # the video may end inside the batch
-            high = wanted[0] + sum(1 for _ in islice(later, high - wanted[0]))
-    frames = video.frames(low) if wanted.step > 0 else video.frames_backward(high)
+    low -= low // stride % length * stride
+    high += (length - 1 - high // stride % length) * stride
+    if direction > 0:
+        frames = video.frames(low, high + 1, stride)
+    else:
+        if high > wanted[0]:  # the video may end inside the batch
+            high = wanted[0] + stride * len(list(video.frames(wanted[0] + stride, high + 1, stride)))
+        frames = video.frames_backward(high, low - 1, stride)
     with closing(frames):
-        for _, batch in groupby(islice(frames, high - low + 1), key=lambda frame: frame.index // length):
-            yield list(batch)[:: wanted.step]
-
-
-def _read_ahead(batches: Generator[list[Frame], None, None]) -> Generator[list[Frame], None, None]:
-    thread = ThreadPoolExecutor(1, thread_name_prefix="aot-decode")
-    try:
-        coming = deque(thread.submit(next, batches, None) for _ in range(2))
-        while batch := coming.popleft().result():
-            coming.append(thread.submit(next, batches, None))
-            yield batch
-    finally:
-        thread.shutdown(cancel_futures=True)
-        batches.close()
+        for _, batch in groupby(frames, key=lambda frame: frame.index // stride // length):
+            yield list(batch)[::direction]

@@ -1,5 +1,6 @@
 """A file job's output folder, which gets a whole result or stays as it was."""
 
+import os
 import re
 import shutil
 from collections.abc import Iterator
@@ -16,25 +17,31 @@ MASKS, OVERLAY, RESULT = "masks", "overlay.mp4", "result.json"
 _WORK = ".aot-partial"
 
 
-def earlier_files(out: Path, video: Video) -> list[Path]:
-    """The files of an earlier result in `out`, result.json first. Raises if any other file is in the way."""
+def earlier_files(out: Path, video: Video) -> list[str]:
+    """The files of an earlier result within `out`, result.json first. Raises if any other is in the way."""
     for folder in (out, out / MASKS):
         if folder.exists() and not folder.is_dir():
             raise InputError(f"{folder} is a file, where the output needs a folder. Choose another output.")
     earlier = []
     if (out / RESULT).exists():
         try:
-            names = mask_names(out)
+            earlier = [RESULT, OVERLAY, *(f"{MASKS}/{name}.png" for name in mask_names(out))]
         except InputError as error:
             raise _in_the_way(out / RESULT) from error
-        earlier = [out / RESULT, out / OVERLAY, *(out / MASKS / f"{name}.png" for name in names)]
     elif (out / OVERLAY).exists():
         raise _in_the_way(out / OVERLAY)
     coming = {name.casefold() for name in video.frame_names}
-    for path in sorted(set((out / MASKS).glob("*.[pP][nN][gG]")) - set(earlier)):
-        if re.fullmatch("[0-9]{5,}", path.stem) if video.is_container else path.stem.casefold() in coming:
+    for path in (out / name for name in sorted(set(_masks_in(out)) - set(earlier))):
+        ours = re.fullmatch("[0-9]{5,}", path.stem) if video.is_container else path.stem.casefold() in coming
+        if ours and path.suffix.lower() == ".png":
             raise _in_the_way(path)
-    return [path for path in earlier if path.is_file()]
+    return [name for name in earlier if (out / name).is_file()]
+
+
+def _masks_in(folder: Path) -> Iterator[str]:
+    if (folder / MASKS).is_dir():
+        with os.scandir(folder / MASKS) as entries:
+            yield from (f"{MASKS}/{entry.name}" for entry in entries)
 
 
 def _in_the_way(path: Path) -> InputError:
@@ -66,25 +73,28 @@ def staged_output(out: Path, video: Video) -> Iterator[Path]:
             (work / part / MASKS).mkdir(parents=True)
         yield work / "new"
 
-        moves = [(path, work / "old" / path.relative_to(out)) for path in earlier_files(out, video)]
-        written = [*(work / "new" / MASKS).iterdir(), work / "new" / OVERLAY, work / "new" / RESULT]
-        moves += [(path, out / path.relative_to(work / "new")) for path in written if path.exists()]
+        old = earlier_files(out, video)
+        new = [
+            *_masks_in(work / "new"),
+            *(name for name in (OVERLAY, RESULT) if (work / "new" / name).exists()),
+        ]
         stack.callback(_remove_if_empty, out / MASKS)
         (out / MASKS).mkdir(exist_ok=True)
-        _move_all(moves)
+        with _moved(old, out, work / "old"), _moved(new, work / "new", out):
+            pass
 
 
-def _move_all(moves: list[tuple[Path, Path]]) -> None:
-    """All of them or, on an error or Ctrl-C, none."""
-    begun = 0
+@contextmanager
+def _moved(names: list[str], source: Path, target: Path) -> Iterator[None]:
+    """Moves all of them or, on an error or Ctrl-C here or in the block, none."""
     try:
-        for source, target in moves:
-            begun += 1
-            shutil.move(source, target)
+        for name in names:
+            shutil.move(source / name, target / name)
+        yield
     except BaseException:
-        for source, target in reversed(moves[:begun]):
-            if not source.exists():
-                shutil.move(target, source)
+        for name in reversed(names):
+            if not (source / name).exists():
+                shutil.move(target / name, source / name)
         raise
 
 

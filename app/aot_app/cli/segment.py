@@ -74,8 +74,9 @@ def segment(
     **options: Any,
 ) -> None:
     """Track the objects of a mask, or one that you click, through a video."""
-    from aot.media.runs.file_job import check_job, run_job
+    from aot.media.runs.file_job import FileJob
     from aot.media.runs.inputs import JobInputs
+    from aot.media.runs.options import Course
     from aot.media.runs.output import earlier_files
     from aot.media.video.opening import open_video
 
@@ -103,17 +104,17 @@ def segment(
         clicks, image = clicks.within(inputs.video.size), inputs.video.frame(frame or 0).image
         selector = aot.Selector(aot.load(CLICK_MODEL, device=device), image)
         inputs.add(clicks.labels(selector, image, inputs.reader.legend, object_id or []), frame or 0)
-    check_job(inputs, out)
+    job = FileJob.checked(inputs, out, Course())
 
     loaded = aot.load(model, checkpoint, device, precision)
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # unwinds, and so tidies OUT
     with progress_bar() as bar:
         task = bar.add_task(loaded.name, total=inputs.video.estimated_frames)
 
-        def advance(*_: object) -> None:
-            bar.update(task, advance=1, total=inputs.video.estimated_frames)
+        def advance(done: int, total: int | None) -> None:
+            bar.update(task, completed=done, total=total)
 
-        result = run_job(inputs, out, loaded, options, overlay=overlay, on_frame=advance)
+        result = job.run(loaded, options, overlay=overlay, on_step=advance)
     console.print(f"Wrote {inputs.video.count()} masks by {result.info.model} to {out}")
 
 

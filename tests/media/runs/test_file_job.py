@@ -21,6 +21,7 @@ from tests.media.clips import (
     write_frames,
     write_video,
 )
+from tests.tracking.colour_model import ColourModel, bars
 
 IMAGES, TRUTHS = moving_discs(6, 48, 64)
 
@@ -248,17 +249,18 @@ def test_two_jobs_cannot_write_to_one_folder(deaott, frames, out):
     assert len(masks_in(out)) == 6
 
 
-def test_only_small_records_are_kept_of_each_frame(deaott, tmp_path, out):
-    images, truths = moving_discs(1, 240, 320)
-    held = {}
+def test_nothing_is_kept_in_memory_of_a_frame_or_read_back_at_the_end(tmp_path):
+    image, labels = bars(range(1, 11))
 
-    def note(frame, _):
-        held[frame.index] = tracemalloc.get_traced_memory()[0]
+    def peak(count):
+        video = open_video(write_video(tmp_path / f"{count}.mkv", [image] * count))
+        tracemalloc.start()
+        try:
+            segment(video, labels, tmp_path / str(count), model=ColourModel(), overlay=False)
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
 
-    video = write_video(tmp_path / "a.mp4", images * 30)
-    tracemalloc.start()
-    segment(video, truths[0], out, model=deaott, max_size=32, on_frame=note)
-    tracemalloc.stop()
-    # The least of several frames, since the queues hold a varying few.
-    growth = min(held[n] for n in range(20, 26)) - min(held[n] for n in range(4, 10))
-    assert growth < 16 * truths[0].size / 2
+    peak(5)  # imports
+    # Ten objects' records take 4 kB a frame, and the queues' varying few frames up to 300 kB.
+    assert peak(450) - peak(150) < 300 * 1500

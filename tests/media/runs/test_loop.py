@@ -1,12 +1,13 @@
 import io
 import threading
+from contextlib import closing
 
 import numpy as np
 import pytest
 
 import aot
 from aot.media import open_video
-from aot.media.runs.loop import track
+from aot.media.runs.loop import Loop
 from aot.media.runs.marks import Prompt
 from aot.types import Size
 from tests.media.clips import moving_discs, write_frames, write_video
@@ -18,6 +19,12 @@ SIZE = Size(48, 64)
 @pytest.fixture(scope="module")
 def video(tmp_path_factory):
     return open_video(write_frames(tmp_path_factory.mktemp("frames"), IMAGES))
+
+
+def track(tracker, video, marks, start, stop=None, backward=False):
+    frames = range(start, -1 if stop is None else stop, -1) if backward else range(start, stop or 1000)
+    with closing(Loop(tracker, video, frames, marks)) as loop:
+        yield from ((frame, step) for frame, step, _ in loop)
 
 
 @pytest.mark.parametrize("backward", [False, True])
@@ -86,7 +93,7 @@ def test_decoding_runs_a_bounded_way_ahead_and_ends_with_the_pass(deaott, tmp_pa
     monkeypatch.setattr(
         video,
         "frames",
-        lambda start: (decoded.append(threading.current_thread()) or f for f in frames(start)),
+        lambda *part: (decoded.append(threading.current_thread()) or f for f in frames(*part)),
     )
     steps = track(aot.Tracker(deaott), video, {0: Prompt.from_labels(TRUTHS[0])}, start=0)
     next(steps), next(steps)

@@ -9,8 +9,9 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from aot.media.results.frame import FrameResult
-from aot.media.runs.loop import track
+from aot.media.runs.loop import Loop
 from aot.media.runs.marks import Prompt
+from aot.media.runs.options import ENDLESS
 from aot.media.video.footage import Frame, Video
 from aot.types import StepResult
 from aot_app.service.lanes import Lane
@@ -70,7 +71,10 @@ class JobPass:
         snapshot_seconds: float,
     ) -> None:
         self._device, self._codecs, self._tracker, self._video = device, codecs, tracker, video
-        self._steps = track(tracker, video, prompts, start=span.start, stop=span.stop, backward=span.backward)
+        step, end = (-1, -1) if span.backward else (1, ENDLESS)
+        self._steps = Loop(
+            tracker, video, range(span.start, end if span.stop is None else span.stop, step), prompts
+        )
         self._snapshot_seconds = snapshot_seconds
         self._saved_at = time.monotonic()
         self._made: asyncio.Queue[asyncio.Future[Made] | None] = asyncio.Queue(_AHEAD)
@@ -103,13 +107,13 @@ class JobPass:
             await self._made.put(asyncio.ensure_future(self._codecs(_encode, *outcome, seconds)))
 
     def _step(self) -> tuple[Frame, StepResult, bytes | None] | None:
-        if (stepped := next(self._steps, None)) is None:
+        if (stepped := self._steps.step()) is None:
             return None
         snapshot = None
         interval = max(self._snapshot_seconds, self._tracker.bank_bytes / _SNAPSHOT_BYTES_PER_SECOND)
         if time.monotonic() - self._saved_at >= interval:
             snapshot, self._saved_at = snapshot_of(self._tracker), time.monotonic()
-        return *stepped, snapshot
+        return stepped.frame, stepped.step, snapshot
 
 
 def _encode(frame: Frame, step: StepResult, snapshot: bytes | None, seconds: float) -> Made:

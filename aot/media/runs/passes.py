@@ -1,0 +1,115 @@
+"""Carries out a plan's passes one after another in this process, and merges their layers."""
+
+from collections.abc import Callable, Generator
+from contextlib import closing
+from typing import TYPE_CHECKING
+
+from aot.errors import InputError
+from aot.media.results.frame import FrameResult
+from aot.media.runs.layers import merge_layers
+from aot.media.runs.loop import Boxes, Loop, Tracked
+from aot.media.runs.marks import Marks, first_marked
+from aot.media.runs.options import Course
+from aot.media.runs.plan import Pass, plan, within
+from aot.media.runs.writer import Spool, Writer
+from aot.media.video.footage import Frame, Video
+from aot.types import Detection, StepResult
+
+if TYPE_CHECKING:
+    from aot.tracking.tracker import Tracker
+
+OnFrame = Callable[[Frame, StepResult], None]
+OnStep = Callable[[int, int | None], None]
+"""Is told the steps made so far, and an estimate of all of them if there is one."""
+Detect = Callable[[Frame], tuple[Detection, ...] | None]
+
+
+class Passes:
+    def __init__(
+        self,
+        video: Video,
+        course: Course,
+        marks: Marks,
+        detect: Detect | None,
+        new_tracker: Callable[[], "Tracker"],
+        boxes: Boxes,
+        on_step: OnStep | None,
+    ) -> None:
+        self._video, self._course, self._detect = video, course, detect
+        self._new_tracker, self._boxes, self._on_step = new_tracker, boxes, on_step
+        self.marks = dict(marks)
+        """Boxes give way to plain marks here as they are settled."""
+        self._steps, self._to_come = 0, list[range]()
+        self._detected_up_to = -1
+
+    def write(self, writer: Writer, layers: Spool, on_frame: OnFrame | None) -> None:
+        self._settle_for_planning()
+        *backwards, forward = passes = plan(self.marks, self._course.frames(), self._course.backward)
+        origin = forward.frames.start
+        self._to_come = [one.frames for one in passes]
+        for one in passes:
+            if one is forward and backwards:
+                with closing(self._video.frames(self._course.start, origin, self._course.stride)) as earlier:
+                    for frame in earlier:
+                        writer.show(frame)
+            with closing(self._steps_of(one, detecting=one is forward)) as steps:
+                for frame, step, _ in (tracked for tracked in steps if tracked.frame.index in one.layers):
+                    if one.frames.start != origin:  # a later pass comes by this frame
+                        layers.add(FrameResult.from_step(frame.index, frame.name, frame.time, step).to_json())
+                        continue
+                    step = self._merged(frame, step, layers)
+                    writer.write(frame, step)
+                    if one is forward:
+                        writer.show(frame, step)
+                    if on_frame:
+                        on_frame(frame, step)
+
+    def _settle_for_planning(self) -> None:
+        """Goes forwards until it is known where the objects that are tracked backwards begin."""
+        frames, each = self._course.frames(), self._course.backward == "each"
+        first = frames.start if self._detect else first_marked(self.marks) or 0
+        boxed = [frame for frame, prompt in self.marks.items() if prompt.boxes]
+        if not (self._detect or (boxed and (each or first in boxed))):
+            return
+        last = max(boxed) if each and not self._detect else frames.stop
+        self._to_come = [within(frames, first, last)] * 2
+        with closing(self._steps_of(Pass(self._to_come[0], dict(self.marks)), detecting=True)) as steps:
+            for tracked in steps:
+                if tracked.step.objects and not each:
+                    break
+        if first_marked(self.marks) is None:
+            raise InputError("No box shows an object, so there is nothing to track.")
+
+    def _steps_of(self, one: Pass, *, detecting: bool) -> Generator[Tracked, None, None]:
+        def detect(frame: Frame) -> tuple[Detection, ...] | None:
+            if not (detecting and self._detect) or frame.index <= self._detected_up_to:
+                return None
+            self._detected_up_to = frame.index
+            return self._detect(frame)
+
+        self._boxes.detect = detect
+        with closing(Loop(self._new_tracker(), self._video, one.frames, one.marks, self._boxes)) as loop:
+            before = self._steps
+            for tracked in loop:
+                if tracked.settled:
+                    self.marks[tracked.frame.index] = tracked.settled
+                elif tracked.settled is not None:
+                    self.marks.pop(tracked.frame.index, None)
+                self._steps += 1
+                if self._on_step:
+                    count = self._video.estimated_frames
+                    rest = count and sum(len(within(frames, 0, count - 1)) for frames in self._to_come)
+                    self._on_step(self._steps, rest and max(before + rest, self._steps))
+                yield tracked
+        del self._to_come[0]
+
+    def _merged(self, frame: Frame, step: StepResult, layers: Spool) -> StepResult:
+        others = list(map(FrameResult.from_json, layers.between(frame.index, frame.index)))
+        if not others:
+            return step
+        prompt, own = (
+            self.marks.get(frame.index),
+            FrameResult.from_step(frame.index, frame.name, frame.time, step),
+        )
+        merged = merge_layers([*others, own], prompt.masks if prompt else ())
+        return StepResult(merged.labels(), merged.objects)

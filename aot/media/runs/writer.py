@@ -1,0 +1,109 @@
+"""Writes a file job's frames as they are tracked, and keeps none of them in memory."""
+
+import json
+import sqlite3
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+from aot.media.masks.png import MAX_PALETTE_ID, encode_png, read_ids
+from aot.media.results.frame import FrameResult
+from aot.media.results.overlay import OverlayWriter
+from aot.media.runs.options import ENDLESS
+from aot.media.runs.output import MASKS, OVERLAY
+from aot.media.video.cuts import CutFinder
+from aot.media.video.footage import Frame, Video
+from aot.types import StepResult
+
+_WAITING_FRAMES = 3
+"""Tracked but not yet written, at most."""
+
+
+class Spool:
+    """JSON by frame number, in a scratch file. One thread at a time may use it."""
+
+    def __init__(self, path: Path) -> None:
+        self._db = sqlite3.connect(path, check_same_thread=False, isolation_level=None)
+        self._db.executescript(
+            "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA cache_size = 16;"
+            "CREATE TABLE entries (frame INTEGER, entry TEXT); CREATE INDEX by_frame ON entries (frame)"
+        )
+
+    def add(self, entry: dict[str, Any]) -> None:
+        self._db.execute("INSERT INTO entries VALUES (?, ?)", (entry["frame"], json.dumps(entry)))
+
+    def between(self, first: int, last: int) -> Iterator[dict[str, Any]]:
+        query = "SELECT entry FROM entries WHERE frame BETWEEN ? AND ? ORDER BY frame"
+        return (json.loads(entry) for (entry,) in self._db.execute(query, (first, last)))
+
+    def close(self) -> None:
+        self._db.close()
+
+
+class Writer:
+    """Its methods return at once, and work in order on another thread until `stack` is closed."""
+
+    def __init__(
+        self, folder: Path, video: Video, stride: int, records: Spool, stack: ExitStack, *, overlay: bool
+    ) -> None:
+        self._folder, self._size, self._records = folder, video.size, records
+        self._movie = stack.enter_context(OverlayWriter(folder / OVERLAY, video, stride)) if overlay else None
+        self._later = stack.enter_context(_in_a_thread())
+        self.cuts = CutFinder()
+        self._sixteen_bit = False
+
+    def expect(self, object_id: int) -> None:
+        """Mask files are all of one kind, so an id that no palette holds has those so far rewritten."""
+
+        def widen() -> None:
+            self._sixteen_bit = True
+            for entry in self._records.between(0, ENDLESS):
+                path = self._path(entry["name"])
+                path.write_bytes(encode_png(read_ids(path), sixteen_bit=True))
+
+        if object_id > MAX_PALETTE_ID:
+            self._later(lambda: None if self._sixteen_bit else widen())
+
+    def write(self, frame: Frame, step: StepResult) -> None:
+        def write() -> None:
+            self._path(frame.name).write_bytes(encode_png(step.labels, sixteen_bit=self._sixteen_bit))
+            record = FrameResult(frame.index, frame.name, frame.time, step.objects, {}, self._size)
+            self._records.add(record.to_json(rle=False))
+
+        self.expect(max((record.id for record in step.objects), default=0))
+        self._later(write)
+
+    def show(self, frame: Frame, step: StepResult | None = None) -> None:
+        """Takes frames in rising order, so those that were tracked backwards are drawn from their files."""
+
+        def show() -> None:
+            self.cuts.add(frame)
+            if self._movie:
+                self._movie.write(frame, step.labels if step else read_ids(self._path(frame.name)))
+
+        self._later(show)
+
+    def _path(self, name: str) -> Path:
+        return self._folder / MASKS / f"{name}.png"
+
+
+@contextmanager
+def _in_a_thread() -> Iterator[Callable[[Callable[[], None]], None]]:
+    """Gives a function that runs calls in order in another thread, and waits when that falls behind."""
+    waiting: deque[Future[None]] = deque()
+    thread = ThreadPoolExecutor(1, thread_name_prefix="aot-write")
+
+    def later(call: Callable[[], None]) -> None:
+        waiting.append(thread.submit(call))
+        while waiting and (len(waiting) > 2 * _WAITING_FRAMES or waiting[0].done()):
+            waiting.popleft().result()
+
+    try:
+        yield later
+        for future in waiting:
+            future.result()
+    finally:
+        thread.shutdown(cancel_futures=True)
