@@ -35,7 +35,7 @@ def wait_for(condition, what="the condition", pause=0.03):
 
 
 class Server:
-    """Keeps its data and log in `folder`. Clicks are off unless the flags have `--clicks`.
+    """Keeps its data and log in `folder`. It has the CPU and no clicks, unless told otherwise.
 
     After `kill` or `stop`, `start` brings it back on the same port and data, with `flags` as they then are.
     """
@@ -62,7 +62,7 @@ class Server:
     def start(self, wait=True):
         self.folder.mkdir(parents=True, exist_ok=True)
         flags = ["--host", "127.0.0.1", "--port", self.port, "--data-dir", self.data_dir, *self.flags]
-        env = {**os.environ, "AOT_CLICKS": "false", **self.env}
+        env = {**os.environ, "AOT_CLICKS": "false", "AOT_DEVICES": "cpu", **self.env}
         with self.log_path.open("ab") as log:
             command = [sys.executable, "-m", "aot_app", "serve", *map(str, flags)]
             self.process = subprocess.Popen(command, env=env, stdout=log, stderr=log)

@@ -3,7 +3,8 @@ import asyncio
 import pytest
 
 from aot import CapacityError, LimitError
-from aot_app.service.workers.scheduler import Ledger, Scheduler
+from aot_app.service.workers.memory import Holding, Ledger, Need, weights_of
+from aot_app.service.workers.scheduler import Scheduler
 
 
 def order_of(clients, steps, owners=None):
@@ -69,26 +70,43 @@ def test_a_waiter_that_is_cancelled_does_not_keep_the_device(as_its_turn_comes):
 
 def test_the_ledger_tells_not_now_from_never_and_a_refusal_changes_nothing():
     ledger = Ledger(100)
-    ledger.keep(20)
-    ledger.reserve("a", 30)
-    ledger.reserve("b", 10)
-    ledger.reserve("a", 60)
+    ledger.reserve("weights", Need(20))
+    ledger.keep("weights")
+    ledger.reserve("a", Need(30))
+    ledger.reserve("b", Need(10))
+    ledger.reserve("a", Need(60))
     with pytest.raises(CapacityError):
-        ledger.reserve("b", 21)
+        ledger.reserve("b", Need(21))
     with pytest.raises(LimitError):
-        ledger.reserve("b", 81)
+        ledger.reserve("b", Need(21), beside="a")
+    with pytest.raises(LimitError):
+        ledger.reserve("b", Need(81))
     assert ledger.free == 10
     ledger.release("a")
-    ledger.reserve("b", 80)
+    ledger.reserve("b", Need(80))
     assert ledger.free == 0
 
 
 def test_holders_share_the_largest_scratch():
     ledger = Ledger(100)
-    ledger.reserve("a", 10, 50)
-    ledger.reserve("b", 10, 70)
+    ledger.reserve("a", Need(10, 50))
+    ledger.reserve("b", Need(10, 70))
     assert ledger.free == 10
     with pytest.raises(CapacityError):
-        ledger.reserve("c", 11, 1)
+        ledger.reserve("c", Need(11, 1))
     ledger.release("b")
     assert ledger.free == 40
+
+
+def test_a_holding_keeps_its_whole_need_until_it_is_released_for_good():
+    ledger = Ledger(100)
+    ledger.reserve(weights_of("model"), Need(10))
+    holding = Holding(ledger, "job", "model", Need(30, 20))
+    holding.reserve(5, 5)
+    assert ledger.free == 40
+    with pytest.raises(LimitError):
+        holding.reserve(71, 5)
+    holding.release()
+    with pytest.raises(CapacityError):
+        holding.reserve(5, 5)
+    assert ledger.free == 90

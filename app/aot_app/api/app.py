@@ -1,5 +1,6 @@
 """The ASGI application: the routes and the page, behind the guard."""
 
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -25,11 +26,16 @@ _PAGE_HEADERS = {
     "Cache-Control": "no-cache",
 }
 
+_MEDIA_TYPES = {".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml", ".html": "text/html"}
+"""Windows's registry can call any of them plain text, and a browser then refuses the file."""
+
 
 class _PageFiles(StaticFiles):
-    def file_response(self, *args: Any, **kwargs: Any) -> Response:
-        response = super().file_response(*args, **kwargs)
+    def file_response(self, full_path: str | PathLike[str], *args: Any, **kwargs: Any) -> Response:
+        response = super().file_response(full_path, *args, **kwargs)
         response.headers.update(_PAGE_HEADERS)
+        if response.status_code != 304 and (media_type := _MEDIA_TYPES.get(Path(full_path).suffix)):
+            response.headers["Content-Type"] = f"{media_type}; charset=utf-8"
         return response
 
 
@@ -58,7 +64,7 @@ def create_app(service: Service) -> FastAPI:
 
     @app.get("/", include_in_schema=False)
     async def page() -> FileResponse:
-        return FileResponse(_WEB / "index.html", headers=_PAGE_HEADERS)
+        return FileResponse(_WEB / "index.html", headers=_PAGE_HEADERS, media_type="text/html")
 
     app.mount("/static", _PageFiles(directory=_WEB, check_dir=False))
     app.add_middleware(Guard, service=service)
@@ -69,7 +75,7 @@ def create_app(service: Service) -> FastAPI:
             allow_credentials=True,
             allow_methods=["*"],
             allow_headers=["*"],
-            expose_headers=["Location", "Retry-After", "Content-Disposition"],
+            expose_headers=["Location", "Retry-After", "Content-Disposition", "ETag"],
         )
     return app
 

@@ -21,9 +21,8 @@ async def create_session(
 ) -> Session:
     """Frames then go over the WebSocket at `/v1/sessions/{session_id}/stream`."""
     body = body or NewSession()
-    session = await service.sessions.create(
-        owner, await service.pool.recipe(body.model, body.given(TRACKER_OPTIONS)), body.policy
-    )
+    recipe = await service.pool.recipe(body.model, body.given(TRACKER_OPTIONS))
+    session = await service.sessions.create(owner, recipe, body.policy, body.expiry_seconds)
     response.headers["Location"] = location(service, f"/v1/sessions/{session.record.id}")
     return session_answer(session, service.settings)
 

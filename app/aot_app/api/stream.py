@@ -2,17 +2,18 @@
 
 import asyncio
 import json
-from collections import deque
 from contextlib import suppress
 from typing import Annotated, Any
 
 from fastapi import WebSocket, WebSocketDisconnect
-from pydantic import Field, TypeAdapter
+from pydantic import Field, TypeAdapter, ValidationError
 
-from aot_app.api.problems import status_and_detail
-from aot_app.protocol.sessions import Mark
+from aot_app.api.inbox import Frame, Inbox
+from aot_app.api.problems import choice_in, status_and_detail
+from aot_app.protocol.sessions import Mark, TagMessage
 from aot_app.service import lanes
 from aot_app.service.service import Service
+from aot_app.service.sessions.marks import WaitingMarks
 from aot_app.service.sessions.session import Close, Session
 
 _INBOX_MESSAGES = {"every": 4, "latest": 1024}
@@ -20,59 +21,28 @@ _INBOX_MESSAGES = {"every": 4, "latest": 1024}
 
 _FAREWELL_SECONDS = 5
 
+_SHORT_TEXT = 8192
+"""Reading a text of up to this length costs less than handing it to a thread."""
 
-_TEXT: TypeAdapter[Mark] = TypeAdapter(Annotated[Mark, Field(discriminator="type")])
-
-
-class Inbox:
-    """While it is full the socket is not read, which holds the sender back."""
-
-    def __init__(self, max_messages: int, max_bytes: int) -> None:
-        self._max_messages, self._max_bytes = max_messages, max_bytes
-        self._messages: deque[bytes | str] = deque()
-        self._changed = asyncio.Condition()
-
-    @property
-    def next_frame(self) -> bytes | None:
-        return next((message for message in self._messages if isinstance(message, bytes)), None)
-
-    async def put(self, message: bytes | str) -> None:
-        async with self._changed:
-            self._messages.append(message)
-            self._changed.notify()
-            await self._changed.wait_for(
-                lambda: (
-                    len(self._messages) < self._max_messages
-                    and sum(map(len, self._messages)) < self._max_bytes
-                )
-            )
-
-    async def get(self) -> bytes | str:
-        async with self._changed:
-            await self._changed.wait_for(lambda: self._messages)
-            self._changed.notify()
-            return self._messages.popleft()
+_TEXT: TypeAdapter[Mark | TagMessage] = TypeAdapter(Annotated[Mark | TagMessage, Field(discriminator="type")])
 
 
 class Stream:
     def __init__(self, service: Service, session: Session, socket: WebSocket) -> None:
         self._service, self._session, self._socket = service, session, socket
         self._inbox = Inbox(_INBOX_MESSAGES[session.record.policy], service.settings.max_message_bytes)
+        self._marks = WaitingMarks(service.settings)
         self._tasks: list[asyncio.Task[None]] = []
         self._farewell: tuple[Close, str] | None = None
 
     async def serve(self) -> None:
-        session = self._session
         await self._socket.accept()
-        if session.socket:
-            session.socket.hang_up(Close.TAKEN_OVER, "Another socket took over.")
-        session.socket = self
+        self._session.attach(self)
         self._tasks = [asyncio.create_task(self._read()), asyncio.create_task(self._answer())]
         try:
             await asyncio.wait(self._tasks, return_when=asyncio.FIRST_COMPLETED)
         finally:
-            if session.socket is self:
-                session.socket = None
+            self._session.detach(self)
             for task in self._tasks:
                 task.cancel()
         outcomes = await asyncio.gather(*self._tasks, return_exceptions=True)
@@ -91,8 +61,18 @@ class Stream:
             task.cancel()
 
     async def _read(self) -> None:
-        while (message := await self._socket.receive())["type"] == "websocket.receive":
-            await self._inbox.put(message["text"] if message.get("bytes") is None else message["bytes"])
+        tag: dict[str, Any] = {}
+        while (event := await self._socket.receive())["type"] == "websocket.receive":
+            if (data := event.get("bytes")) is not None:
+                await self._inbox.put(Frame(data, tag), len(data))
+                tag = {}
+                continue
+            text = event["text"]
+            message = _parse(text) if len(text) <= _SHORT_TEXT else await lanes.media(_parse, text)
+            if isinstance(message, TagMessage):
+                tag = {"tag": message.tag}
+            else:
+                await self._inbox.put(message, len(text))
 
     async def _answer(self) -> None:
         try:
@@ -106,39 +86,56 @@ class Stream:
         await self._send({"type": "ready", "next_frame": next_frame})
         while True:
             message = await self._inbox.get()
-            if isinstance(message, bytes):
-                await self._send(await self._on_frame(message))
-                continue
-            try:
-                await self._on_text(await lanes.media(_TEXT.validate_json, message))
-            except Exception as error:
-                await self._send(_error(None, error))
+            if isinstance(message, Frame):
+                await self._send(await self._on_frame(message.data) | message.tag)
+            elif isinstance(message, Exception):
+                await self._send(_error(None, message))
+            else:
+                try:
+                    await self._on_mark(message)
+                except Exception as error:
+                    await self._send(_error(None, error))
 
     async def _on_frame(self, data: bytes) -> dict[str, Any]:
-        session = self._session
+        session, marks = self._session, self._marks
         number, upcoming = session.record.next_frame, self._inbox.next_frame
-        if session.record.policy == "latest" and upcoming is not None and not session.marks:
+        if session.record.policy == "latest" and upcoming is not None and self._can_drop():
+            marks.clear()
             session.drop()
             return {"type": "dropped", "frame": number}
         try:
-            stepped = await session.step(data, upcoming)
+            stepped = await marks.step(session, data, upcoming)
         except Exception as error:
             return _error(number, error)
         objects = stepped.frame.to_json()["objects"]
+        for record in objects:
+            if (known := stepped.legend.classes.get(record["id"])) and known.name:
+                record["class_name"] = known.name
         return {"type": "result", "frame": number, "objects": objects, "notices": stepped.notices}
 
-    async def _on_text(self, message: Mark) -> None:
-        if message.type == "select":
+    def _can_drop(self) -> bool:
+        """A detector may speak of every frame, so its word gives way to its own on a newer one."""
+        return not self._marks or (self._marks.only_detections and self._inbox.has_detected_frame)
+
+    async def _on_mark(self, mark: Mark) -> None:
+        if mark.type in ("select", "detections"):
             self._service.clicks.require()
-        if message.type == "remove":
-            await self._session.remove(message.id)
+        if mark.type == "remove":
+            await self._session.remove(mark.id)
         else:
-            await self._session.mark(message)
+            await self._marks.add(self._session, mark)
 
     async def _send(self, message: dict[str, Any]) -> None:
         await self._socket.send_text(json.dumps(message))
 
 
+def _parse(text: str) -> Mark | TagMessage | ValidationError:
+    try:
+        return _TEXT.validate_json(text)
+    except ValidationError as error:
+        return error
+
+
 def _error(frame: int | None, error: Exception) -> dict[str, Any]:
     status, detail = status_and_detail(error)
-    return {"type": "error", "frame": frame, "status": status, "detail": detail}
+    return {"type": "error", "frame": frame, "status": status, "detail": detail} | choice_in(error)

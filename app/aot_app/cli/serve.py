@@ -1,6 +1,8 @@
 """`aot serve`."""
 
 import dataclasses
+import signal
+import sys
 from typing import Annotated, Any
 
 import typer
@@ -12,6 +14,8 @@ from aot_app.service.settings import Settings
 def serve(**values: Any) -> None:
     """Serve the HTTP API, the WebSocket and the page."""
     settings = Settings(**values)
+    # As a container's first process, we would not be sent a signal that has no handler.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
 
     from aot_app.api.app import create_app
     from aot_app.service.server import run

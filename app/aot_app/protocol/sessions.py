@@ -1,17 +1,24 @@
 """A session, and the messages that its socket takes."""
 
-from typing import Literal
+import json
+from typing import Annotated, Literal
 
-from pydantic import Base64Bytes, BaseModel, ConfigDict
+from pydantic import Base64Bytes, BaseModel, ConfigDict, Field, FiniteFloat, JsonValue, field_validator
 
 from aot.types import MaskKind
-from aot_app.protocol.common import Answer, ObjectId, Selection, Tracking, Work
+from aot_app.protocol.common import Answer, Body, ObjectId, Selection, Tracking, Work
 
 Policy = Literal["every", "latest"]
+Side = Annotated[FiniteFloat, Field(ge=0)]
+
+MAX_TAG_BYTES = 1024
 
 
 class NewSession(Tracking):
     policy: Policy = "every"
+    expiry_seconds: FiniteFloat | None = Field(
+        None, gt=0, description="Erase the session once it has had no socket for this long."
+    )
 
 
 class Session(Work):
@@ -49,4 +56,35 @@ class ObjectMessage(BaseModel):
     id: ObjectId
 
 
-Mark = MaskMessage | SelectMessage | ObjectMessage
+class Box(Body):
+    """The fields of `aot.Detection`. A misspelt `id` must not pass for a box without one."""
+
+    box: tuple[FiniteFloat, FiniteFloat, Side, Side] = Field(description="x, y, width, height")
+    name: str | None = Field(None, max_length=200)
+    score: float | None = Field(None, ge=0, le=1)
+    id: ObjectId | None = None
+    category_id: int | None = Field(None, ge=0, lt=2**31)
+
+
+class DetectionsMessage(BaseModel):
+    """All that a detector found on the next frame. An empty list says that it looked."""
+
+    type: Literal["detections"]
+    detections: list[Box] = Field(max_length=1000)
+
+
+Mark = MaskMessage | SelectMessage | ObjectMessage | DetectionsMessage
+
+
+class TagMessage(BaseModel):
+    """Comes back in the answer to the next frame."""
+
+    type: Literal["tag"]
+    tag: JsonValue
+
+    @field_validator("tag")
+    @classmethod
+    def _is_short_json(cls, tag: JsonValue) -> JsonValue:
+        if len(json.dumps(tag, allow_nan=False, ensure_ascii=False).encode()) > MAX_TAG_BYTES:
+            raise ValueError(f"a tag may have {MAX_TAG_BYTES} bytes as JSON")
+        return tag

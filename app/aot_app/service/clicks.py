@@ -45,4 +45,4 @@ class ClickModel:
         """Always on the same worker, which keeps the last few frames embedded."""
         link = await self._pool.first()
         await self._pool.load(link, CLICK_MODEL)
-        return await self._pool.with_room(lambda: link.worker.select(image, clicks))
+        return await self._pool.with_room(link, lambda: link.worker.select(image, clicks))

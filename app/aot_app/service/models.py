@@ -20,6 +20,7 @@ class Models:
         self._checkpoint = settings.checkpoint and settings.checkpoint.expanduser()
         self._device_type = "cpu"
         self._preparing = asyncio.Lock()
+        self._prepared = False
 
     async def prepare(self, device_type: str) -> str:
         """Fetches the default model, and gives its name."""
@@ -30,8 +31,10 @@ class Models:
             name = await self.resolve(None)
             if not self._checkpoint:
                 await lanes.disk(weights.pull, name)
-            if (self._default, name) == ("auto", FALLBACK_MODEL):
+            await self.weights(name)
+            if (self._default, name) == ("auto", FALLBACK_MODEL) and not self._prepared:
                 log.info(f"Using {FALLBACK_MODEL}. `aot models pull deaott` gets a faster model.")
+            self._prepared = True
             return name
 
     async def resolve(self, name: str | None) -> str:

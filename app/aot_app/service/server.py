@@ -6,6 +6,7 @@ import os
 import signal
 import socket
 import tempfile
+import threading
 from collections.abc import Callable
 
 import structlog
@@ -19,7 +20,7 @@ log = structlog.get_logger()
 
 
 class _Server(uvicorn.Server):
-    def __init__(self, service: Service, app: ASGIApp) -> None:
+    def __init__(self, service: Service, app: ASGIApp, signalled: threading.Event) -> None:
         settings = service.settings
         config = uvicorn.Config(
             app,
@@ -35,7 +36,13 @@ class _Server(uvicorn.Server):
             ws_ping_timeout=None,  # a pong waits behind the frames of a sender that is being held back
         )
         super().__init__(config)
-        self._service = service
+        self._service, self._signalled = service, signalled
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        if self._signalled.is_set():
+            self.should_exit = True
+        else:
+            await super().startup(sockets)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         self._service.stopping = True
@@ -44,18 +51,19 @@ class _Server(uvicorn.Server):
 
 def run(settings: Settings, create_app: Callable[[Service], ASGIApp]) -> None:
     _configure_logs(settings.log_level)
+    # Uvicorn has the signals only while it serves, and raises them again before we have saved.
+    signalled = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: signalled.set())
     service = Service(settings)
     tempfile.tempdir = str(service.folder.uploads)  # where uploads are spooled; /tmp may be memory
-    for number in (signal.SIGINT, signal.SIGTERM):  # uvicorn raises the signal again before we have saved
-        signal.signal(number, lambda *_: None)
-    asyncio.run(_serve(service, create_app))
+    asyncio.run(_serve(service, _Server(service, create_app(service), signalled)))
     logging.shutdown()
     os._exit(0)  # all is saved, and an export that nobody can fetch any more would hold a normal exit up
 
 
-async def _serve(service: Service, create_app: Callable[[Service], ASGIApp]) -> None:
+async def _serve(service: Service, server: _Server) -> None:
     await service.recover()
-    server = _Server(service, create_app(service))
     running = asyncio.create_task(service.run())
     running.add_done_callback(lambda _: setattr(server, "should_exit", True))
     await server.serve()

@@ -7,7 +7,7 @@ import structlog
 from aot.errors import InputError
 from aot_app.service import metrics
 from aot_app.service.clicks import ClickModel
-from aot_app.service.errors import explain
+from aot_app.service.errors import WorkerLostError, explain
 from aot_app.service.jobs.manager import Jobs
 from aot_app.service.jobs.results import Results
 from aot_app.service.models import Models
@@ -15,7 +15,8 @@ from aot_app.service.sessions.manager import Sessions
 from aot_app.service.settings import Settings
 from aot_app.service.storage.database import Store
 from aot_app.service.storage.folder import DataFolder
-from aot_app.service.workers.pool import Link, Pool
+from aot_app.service.workers.link import Link
+from aot_app.service.workers.pool import Pool
 from aot_app.service.workers.worker import Worker
 
 log = structlog.get_logger()
@@ -33,7 +34,7 @@ class Service:
         self.jobs = Jobs(settings, self.store, self.folder, self.pool)
         self.results = Results(self.store, self.jobs.files)
         self.sessions = Sessions(settings, self.store, self.folder, self.pool)
-        self.pool.on_join, self.pool.make_room = self.jobs.queue.dispatch, self.sessions.make_room
+        self.pool.on_join, self.pool.unattended = self.jobs.queue.dispatch, self.sessions.unattended
         self.stopping = False
 
     async def recover(self) -> None:
@@ -41,10 +42,10 @@ class Service:
         await self.sessions.recover()
 
     async def run(self) -> None:
-        """Starts the workers and keeps house until cancelled. Raises if no worker can start."""
+        """Starts the workers and keeps house until cancelled. Raises if no worker can run."""
         tasks = [
             asyncio.create_task(work)
-            for work in (self._run_workers(), self.clicks.start(), self._keep_house())
+            for work in (self._run_workers(), self.clicks.start(), self._keep_house(), self._unload_weights())
         ]
         try:
             await asyncio.gather(*tasks)
@@ -76,8 +77,28 @@ class Service:
             await run_cluster(self.settings, self.pool)
             return
         devices = self.settings.device_names
-        for number, device in enumerate(devices):
-            await self.pool.join(Link(f"{device}/{number}", Worker(device, self.settings, 1 / len(devices))))
+        watching = []
+        try:
+            for number, device in enumerate(devices):
+                link = Link(f"{device}/{number}", Worker(device, self.settings, 1 / len(devices)))
+                await self.pool.join(link)
+                watching.append(asyncio.create_task(self._watch(link)))
+            faults = await asyncio.gather(*watching)
+        finally:
+            for task in watching:
+                task.cancel()
+        raise WorkerLostError(f"{faults[0]} No worker is left, so the server stops, to be started again.")
+
+    async def _watch(self, link: Link) -> str:
+        fault = await link.worker.broken()
+        log.error("device failed", worker=link.name, cause=fault)
+        self.pool.leave(link)
+        return fault
+
+    async def _unload_weights(self) -> None:
+        while True:
+            await asyncio.sleep(_TEND_SECONDS)
+            await self.pool.unload_unused(self.settings.session_idle_seconds)
 
     async def _keep_house(self) -> None:
         while True:

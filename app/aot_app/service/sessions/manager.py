@@ -2,7 +2,9 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import structlog
@@ -14,12 +16,13 @@ from aot.media.video.pictures import check_size
 from aot.types import Recipe
 from aot_app.protocol.sessions import Policy
 from aot_app.service import lanes
-from aot_app.service.errors import explain
+from aot_app.service.errors import NotFoundError, OwnerLimitError, explain
 from aot_app.service.sessions.session import Session, no_such_session
 from aot_app.service.settings import Settings
 from aot_app.service.storage.database import Store
 from aot_app.service.storage.folder import DataFolder, keep_only
 from aot_app.service.storage.rows import SessionRecord, new_id
+from aot_app.service.workers.link import Link
 from aot_app.service.workers.pool import Pool
 
 log = structlog.get_logger()
@@ -50,12 +53,24 @@ class Sessions:
         ]
         return sorted(found, key=lambda one: -one.record.created_ns)[:limit]
 
-    async def create(self, owner: str, recipe: Recipe, policy: Policy) -> Session:
+    async def create(
+        self, owner: str, recipe: Recipe, policy: Policy, expiry_seconds: float | None = None
+    ) -> Session:
+        own_limit = self._settings.max_owner_sessions
+        if own_limit is not None and sum(one.record.owner == owner for one in self.all.values()) >= own_limit:
+            raise OwnerLimitError(own_limit, "sessions")
         if len(self.all) >= self._settings.max_sessions:
             raise CapacityError(
                 f"The server has its limit of {self._settings.max_sessions} sessions. Delete one."
             )
-        record = SessionRecord(id=new_id(), owner=owner, recipe=recipe, policy=policy, legend=Legend())
+        record = SessionRecord(
+            id=new_id(),
+            owner=owner,
+            recipe=recipe,
+            policy=policy,
+            legend=Legend(),
+            expiry_seconds=expiry_seconds,
+        )
         session = self._add(record)
         try:
             await session.wake()
@@ -88,16 +103,19 @@ class Sessions:
         del self.all[session.record.id]
         log.info("session erased", session=session.record.id)
 
-    async def make_room(self) -> bool:
-        """Moves the longest unused session that has no socket to disk. False if there is none."""
-        unattended = [
-            one for one in self.all.values() if one.link and not one.socket and not one.lock.locked()
-        ]
-        if not unattended:
-            return False
-        session = min(unattended, key=lambda one: one.record.touched_at)
-        await session.park()
-        return session.link is None
+    def unattended(self, link: Link) -> dict[str, Callable[[], Awaitable[None]]]:
+        """For `Pool.unattended`."""
+
+        def idle(session: Session) -> bool:
+            return session.link is link and not session.socket and not session.lock.locked()
+
+        async def park(session: Session) -> None:
+            if idle(session):  # still: waiting for one that is busy could be waiting for ourselves
+                with suppress(NotFoundError):
+                    await session.park()
+
+        found = sorted(filter(idle, self.all.values()), key=lambda one: one.record.touched_at)
+        return {session.key: partial(park, session) for session in found}
 
     def tend(self) -> None:
         """Starts what is due, and waits for none of it: one session's worker may hang."""
@@ -111,7 +129,7 @@ class Sessions:
     def _chore(self, session: Session) -> Awaitable[None] | None:
         settings, now = self._settings, time.time()
         unused = now - session.record.touched_at
-        if unused >= settings.session_expiry_seconds:
+        if unused >= session.expiry_seconds and not session.lock.locked():
             return self.delete(session)
         if session.link and unused >= settings.session_idle_seconds:
             return session.park()

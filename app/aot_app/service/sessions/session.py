@@ -1,10 +1,10 @@
 """One live tracker, which moves between a worker and its snapshot on disk."""
 
 import asyncio
-import io
 import time
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from contextlib import suppress
+from contextvars import copy_context
 from enum import IntEnum
 from functools import wraps
 from pathlib import Path
@@ -12,20 +12,21 @@ from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
 
 import structlog
 
-from aot.errors import AotError, InputError, LimitError
+from aot.errors import AotError, CapacityError, InputError
 from aot.media.masks.legend import Legend
-from aot.media.runs.edits import MaskFiles
 from aot.models.catalog import CLICK_MODEL
-from aot.types import MAX_OBJECTS, Recipe
-from aot_app.protocol.sessions import Mark, MaskMessage, ObjectMessage, SelectMessage
+from aot.types import Recipe
+from aot_app.protocol.sessions import Mark
 from aot_app.service import lanes, metrics
-from aot_app.service.errors import NotFoundError, WorkerLostError, explain
+from aot_app.service.errors import DamagedError, NotFoundError, WorkerLostError, explain
+from aot_app.service.sessions import saves
 from aot_app.service.settings import Settings
 from aot_app.service.storage.database import Store
-from aot_app.service.storage.folder import erase, keep_only, write_durably
+from aot_app.service.storage.folder import erase, keep_only
 from aot_app.service.storage.rows import SessionRecord, new_id
+from aot_app.service.workers.link import Link
 from aot_app.service.workers.messages import Stepped, UnreadableFrameError
-from aot_app.service.workers.pool import Link, Pool
+from aot_app.service.workers.pool import Pool
 
 log = structlog.get_logger()
 
@@ -49,7 +50,7 @@ class Socket(Protocol):
 
 
 def _exclusive(
-    method: Callable[Concatenate["Session", P], Awaitable[T]],
+    method: Callable[Concatenate["Session", P], Coroutine[Any, Any, T]],
 ) -> Callable[Concatenate["Session", P], Coroutine[Any, Any, T]]:
     """One operation at a time. Once begun it is carried through, even if its caller is cancelled."""
 
@@ -64,7 +65,9 @@ def _exclusive(
         if self._erased:
             self.lock.release()
             raise no_such_session()
-        task = asyncio.ensure_future(method(self, *args, **kwargs))
+        context = copy_context()
+        context.run(lanes.owner.set, self.record.owner)  # another's work may be what moves it to disk
+        task = asyncio.create_task(method(self, *args, **kwargs), context=context)
         task.add_done_callback(finish)
         return await asyncio.shield(task)
 
@@ -79,11 +82,25 @@ class Session:
         self.saved_at = time.time()
         self.link: Link | None = None
         self.socket: Socket | None = None
-        self.marks: list[Mark] = []
         self.lock = asyncio.Lock()
-        self._key = record.id
+        self.key = record.id
         self._home, self._settings, self._store, self._pool = home, settings, store, pool
         self._erased = False
+
+    @property
+    def expiry_seconds(self) -> float:
+        """From its last use."""
+        own, servers = getattr(self.record, "expiry_seconds", None), self._settings.session_expiry_seconds
+        return servers if own is None or self.socket else min(own, servers)
+
+    def attach(self, socket: Socket) -> None:
+        self._hang_up(Close.TAKEN_OVER, "Another socket took over.")
+        self.socket = socket
+
+    def detach(self, socket: Socket) -> None:
+        if self.socket is socket:
+            self.socket, self.record = None, self.record.but(touched_at=time.time())
+            self._pool.note_freed()
 
     @_exclusive
     async def wake(self) -> int:
@@ -96,67 +113,58 @@ class Session:
         return self.record.next_frame
 
     @_exclusive
-    async def step(self, data: bytes, upcoming: bytes | None) -> Stepped:
+    async def step(self, data: bytes, marks: Sequence[Mark], upcoming: bytes | None) -> Stepped:
         """The frame takes a number whatever becomes of it."""
         self._take_number()
-        marks = list(self.marks)
+        link = await self._resident()
         try:
-            link = await self._resident()
-            self.marks = []
-            if any(isinstance(mark, SelectMessage) for mark in marks):
-                await self._pool.load(link, CLICK_MODEL)
-            stepped = await self._pool.with_room(
-                lambda: self._ask(link.worker.step(self._key, data, marks, self.record.legend, upcoming))
-            )
-        except UnreadableFrameError as error:
-            self.marks = marks
-            raise error.args[0] from None
+            stepped = await self._step_on(link, data, marks, upcoming)
+        except CapacityError as short:  # it was given its worker before anybody knew what it would need
+            other = await self._pool.elsewhere(link, short)
+            if not (other and await self._save_if_possible()):
+                raise
+            await self._leave_worker()
+            stepped = await self._step_on(await self._resident(other), data, marks, upcoming)
         metrics.count_step("live", stepped.seconds)
         self.record = self.record.but(tracker=stepped.tracker, legend=stepped.legend)
-        if marks:
+        if stepped.marked:
             await self._save_if_possible()
         return stepped
+
+    def require_object(self, object_id: int) -> None:
+        if object_id not in self.record.tracker.objects:
+            raise InputError(f"Object {object_id} is not being tracked.")
 
     def drop(self) -> None:
         self._take_number()
         metrics.DROPS.inc()
 
     @_exclusive
-    async def mark(self, mark: Mark) -> None:
-        """Keeps a mark for the next frame, having checked what can be checked without it."""
-        marks, settings, tracker = [*self.marks, mark], self._settings, self.record.tracker
-        held = sum(len(one.png) for one in marks if isinstance(one, MaskMessage))
-        if len(marks) > 2 * MAX_OBJECTS or held > settings.max_message_bytes:
-            raise LimitError("Too many marks are waiting for a frame. Send the frame that they are for.")
-        if isinstance(mark, MaskMessage):
-            files = MaskFiles(tracker.size, self.record.legend, settings.max_pixels)
-            await lanes.media(files.read, mark.png, mark.mask_kind, mark.id)
-        elif isinstance(mark, ObjectMessage):
-            self._require_object(mark.id)
-        self.marks = marks
-
-    @_exclusive
     async def remove(self, object_id: int) -> None:
-        self._require_object(object_id)
+        self.require_object(object_id)
         link = await self._resident()
-        tracker = await self._ask(link.worker.remove(self._key, object_id))
+        tracker = await self._ask(link.worker.remove(self.key, object_id))
         self.record = self.record.but(tracker=tracker, touched_at=time.time())
         await self._save_if_possible()
 
     @_exclusive
     async def snapshot(self) -> bytes:
         if self.link:
-            return await self._ask(self.link.worker.save(self._key))
-        return await lanes.disk((self._home / str(self.record.snapshot)).read_bytes)
+            return await self._ask(self.link.worker.save(self.key))
+        path = self._home / str(self.record.snapshot)
+        await lanes.disk(saves.check, path)
+        return await lanes.disk(path.read_bytes)
 
     @_exclusive
     async def restore(self, recipe: Recipe, upload: Path) -> None:
         """The old tracker goes only once the new one has loaded and is on disk."""
-        key, name = new_id(), f"{new_id()}.safetensors"
-        link, tracker = await self._pool.open(key, recipe, upload)
+        key = new_id()
         try:
-            with await lanes.disk(lambda: upload.open("rb")) as file:
-                await lanes.disk(write_durably, self._home / name, file)
+            link, tracker = await self._pool.open(key, recipe, upload)
+        except DamagedError as error:  # the client's file, and not one of ours
+            raise InputError(str(error)) from error
+        try:
+            name = await lanes.disk(saves.write, self._home, upload)
             legend = Legend(used=set(tracker.objects))
             changes = {"recipe": recipe, "tracker": tracker, "legend": legend, "snapshot": name}
             record = self.record.but(**changes, next_frame=tracker.frame_count, touched_at=time.time())
@@ -166,7 +174,7 @@ class Session:
             raise
         self._hang_up(Close.RECONNECT, "A snapshot was uploaded.")
         await self._leave_worker()
-        self.link, self._key, self.record, self.saved, self.marks = link, key, record, record, []
+        self.link, self.key, self.record, self.saved = link, key, record, record
         await lanes.disk(keep_only, self._home, [name])
 
     @_exclusive
@@ -190,14 +198,29 @@ class Session:
     def _take_number(self) -> None:
         self.record = self.record.but(next_frame=self.record.next_frame + 1, touched_at=time.time())
 
-    def _require_object(self, object_id: int) -> None:
-        if object_id not in self.record.tracker.objects:
-            raise InputError(f"Object {object_id} is not being tracked.")
+    async def _step_on(
+        self, link: Link, data: bytes, marks: Sequence[Mark], upcoming: bytes | None
+    ) -> Stepped:
+        if any(mark.type in ("select", "detections") for mark in marks):
+            await self._pool.load(link, CLICK_MODEL)
+        return await self._pool.with_room(
+            link, lambda: self._ask(link.worker.step(self.key, data, marks, self.record.legend, upcoming))
+        )
 
-    async def _resident(self) -> Link:
+    async def _resident(self, prefer: Link | None = None) -> Link:
         if self.link is None:
             snapshot = self._home / self.record.snapshot if self.record.snapshot else None
-            self.link, _ = await self._pool.open(self._key, self.record.recipe, snapshot)
+            try:
+                link, _ = await self._pool.open(self.key, self.record.recipe, snapshot, prefer=prefer)
+            except DamagedError as error:
+                raise saves.lost(error) from error
+            try:
+                if snapshot:
+                    await lanes.disk(saves.check, snapshot)
+            except DamagedError:
+                await link.close(self.key)
+                raise
+            self.link = link
         return self.link
 
     async def _ask(self, call: Awaitable[T]) -> T:
@@ -209,7 +232,7 @@ class Session:
                 raise
             cause = explain(error)[1]
             await self._leave_worker()
-            self.record, self.marks = self.saved.but(touched_at=time.time()), []
+            self.record = self.saved.but(touched_at=time.time())
             log.warning(
                 "session rewound", session=self.record.id, next_frame=self.record.next_frame, cause=cause
             )
@@ -223,9 +246,8 @@ class Session:
             return True
         try:
             if self.link and record.tracker != self.saved.tracker:
-                data = await self._ask(self.link.worker.save(self._key))
-                record = record.but(snapshot=f"{new_id()}.safetensors")
-                await lanes.disk(write_durably, self._home / str(record.snapshot), io.BytesIO(data))
+                data = await self._ask(self.link.worker.save(self.key))
+                record = record.but(snapshot=await lanes.disk(saves.write, self._home, data))
             await self._store.put_session(record)
             self.saved, self.record = record, self.record.but(snapshot=record.snapshot)
         except Exception as error:
@@ -236,7 +258,7 @@ class Session:
     async def _leave_worker(self) -> None:
         link, self.link = self.link, None
         if link:
-            await link.close(self._key)
+            await link.close(self.key)
 
     def _hang_up(self, code: Close, reason: str) -> None:
         if self.socket:

@@ -1,16 +1,21 @@
 """One device: the only thread that runs a model on it, the turns at that thread, and its memory."""
 
+import asyncio
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
 import psutil
 
+from aot.errors import AotError
 from aot_app.service import lanes
+from aot_app.service.errors import WorkerLostError
 from aot_app.service.settings import Settings
-from aot_app.service.workers.scheduler import Ledger, Scheduler
+from aot_app.service.workers.memory import Ledger
+from aot_app.service.workers.scheduler import Scheduler
 
 T = TypeVar("T")
 
@@ -20,7 +25,7 @@ class Device:
         """Blocks while torch is imported. `ram_share` is the part of the machine that a CPU worker has."""
         import torch
 
-        from aot.models.devices import pick_device
+        from aot.models.devices import lasting_fault, pick_device
 
         device = pick_device(name)
         if settings.threads:
@@ -33,6 +38,16 @@ class Device:
         self.ledger = Ledger(settings.worker_memory_bytes or int(budget))
         self.thread = lanes.Lane("step", 1)
         self._scheduler = Scheduler()
+        self._probe = partial(lasting_fault, device)
+        self._fault, self._broken = "", asyncio.Event()
+
+    async def broken(self) -> str:
+        await self._broken.wait()
+        return self._fault
+
+    def require_sound(self) -> None:
+        if self._fault:
+            raise WorkerLostError(self._fault)
 
     async def run(self, work: Callable[[], T], *, live: bool, owner: str | None = None) -> tuple[T, float]:
         """Waits for a turn, and gives the outcome and the seconds that it took."""
@@ -42,7 +57,16 @@ class Device:
             return work(), time.perf_counter() - started
 
         async with self._scheduler.turn(live=live, owner=lanes.owner.get() if owner is None else owner):
-            return await self.thread(timed)
+            self.require_sound()
+            try:
+                return await self.thread(timed)
+            except Exception as error:
+                # After an illegal address or an ECC error, CUDA fails every call until the process ends.
+                if not isinstance(error, AotError) and (fault := await self.thread(self._probe)):
+                    self._fault = f"The worker's device {self.name} has failed: {fault.rstrip('.')}."
+                    self._broken.set()
+                    raise WorkerLostError(self._fault) from error
+                raise
 
 
 def _ram_bytes() -> int:

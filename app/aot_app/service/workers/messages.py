@@ -16,6 +16,8 @@ class Stepped:
     tracker: TrackerState
     legend: Legend
     notices: tuple[str, ...]
+    marked: bool
+    """Whether an object got a shape, an absence or its end. Most detections give none."""
 
 
 @dataclass(frozen=True)

@@ -23,13 +23,15 @@ from aot_app.service.errors import WorkerLostError
 from aot_app.service.settings import Settings
 from aot_app.service.storage.folder import erase
 from aot_app.service.storage.rows import new_id
-from aot_app.service.workers.pool import Link, Pool
+from aot_app.service.workers.link import Link
+from aot_app.service.workers.pool import Pool
 from aot_app.service.workers.worker import Worker
 
 log = structlog.get_logger()
 
 _CHUNK_BYTES = 4 << 20
 _POLL_SECONDS = 1.0
+_RETRY_SECONDS = 30.0
 
 
 class RayWorker(Worker):
@@ -80,11 +82,16 @@ class _Remote:
         except ray.exceptions.RayTaskError as error:
             if not isinstance(error.cause, AotError):
                 error.cause.add_note(error.traceback_str)
+            if isinstance(error.cause, WorkerLostError):  # its device has failed
+                self._end()
             raise error.cause from None
         except ray.exceptions.RayError as error:
-            ray.kill(self._actor)  # one that is only out of reach must not come back with stale trackers
-            self._on_death()
+            self._end()  # one that is only out of reach must not come back with stale trackers
             raise WorkerLostError("The worker died.") from error
+
+    def _end(self) -> None:
+        ray.kill(self._actor)
+        self._on_death()
 
 
 class RayLink(Link):
@@ -130,7 +137,7 @@ async def run_cluster(settings: Settings, pool: Pool) -> None:
     except (ConnectionError, ValueError) as error:
         raise InputError(f"There is no Ray cluster at {settings.ray}: {error}") from error
     signal.signal(signal.SIGTERM, signal.getsignal(signal.SIGTERM))  # back from Ray, which calls it a crash
-    device = settings.devices
+    device, prepared = settings.devices, False
     seated: dict[Seat, asyncio.Task[None]] = {}
     try:
         while True:
@@ -145,6 +152,8 @@ async def run_cluster(settings: Settings, pool: Pool) -> None:
                     task.result()
             for seat in _seats(nodes, device, settings.threads or 1):
                 if seat not in seated:
+                    if not prepared:  # a model that cannot be had is the server's failure, and no node's
+                        prepared = bool(await pool.models.prepare(device))
                     seated[seat] = asyncio.create_task(_occupy(seat, device, settings, pool))
             await asyncio.sleep(_POLL_SECONDS)
     finally:
@@ -176,21 +185,23 @@ async def _occupy(seat: Seat, device: str, settings: Settings, pool: Pool) -> No
         )
         .remote(device, replace(settings.without_secrets(), threads=threads), seat.ram_share)
     )
-    link = RayLink(seat.host, actor, pool)
+    link, joined = RayLink(seat.host, actor, pool), False
     try:
         link.name = f"{seat.host}/{await link.worker.process_id()}"
         await pool.join(link)
+        joined = True
         while link in pool.links:
             await asyncio.sleep(_POLL_SECONDS)
             await link.worker.usage()  # finds an idle worker's death
-    except WorkerLostError as error:
-        log.warning("worker ended", worker=link.name, cause=str(error.__cause__))
-    except AotError as error:
-        if not pool.links:  # what no worker can do is the server's failure
-            raise
-        log.error("worker could not start", worker=link.name, cause=str(error))
+    except Exception as error:
+        pool.leave(link)
         ray.kill(actor)
-        await asyncio.sleep(30 * _POLL_SECONDS)
+        cause = str(error.__cause__ or error) if isinstance(error, AotError) else repr(error)
+        if joined:
+            log.warning("worker ended", worker=link.name, cause=cause)
+        else:
+            log.error("worker could not start", worker=link.name, cause=cause)
+            await asyncio.sleep(_RETRY_SECONDS)
     except asyncio.CancelledError:
         with suppress(WorkerLostError, TimeoutError):
             await asyncio.wait_for(link.worker.stop(), _POLL_SECONDS)

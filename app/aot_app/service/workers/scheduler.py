@@ -1,13 +1,10 @@
-"""Who has a device next, and whether there is memory for them. Nothing here knows a tensor."""
+"""Who has a device next. Nothing here knows a tensor."""
 
 import asyncio
-import threading
 import time
 from collections import deque
-from collections.abc import AsyncIterator, Callable, Collection
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
-
-from aot.errors import CapacityError, LimitError
 
 JOB_SHARE = 0.25
 """Seconds that waiting jobs earn for each second of live steps: a fifth of a contended device."""
@@ -70,52 +67,3 @@ class Scheduler:
                     ticket.set_result(None)
                     return
         self._busy = False
-
-
-class Ledger:
-    """A device's memory, promised before it is allocated. Safe from several threads.
-
-    A device runs one step at a time, so holders share one scratch space: the largest that any needs.
-    """
-
-    def __init__(self, budget: int) -> None:
-        self._room = budget
-        self._needs: dict[str, tuple[int, int]] = {}
-        self._lock = threading.Lock()
-
-    @property
-    def free(self) -> int:
-        with self._lock:
-            return self._room - _total(self._needs.values())
-
-    def reserve(self, holder: str, held: int, scratch: int = 0) -> None:
-        """Makes this the holder's whole reservation, or raises and changes nothing."""
-        with self._lock:
-            self._check((held, scratch), [need for other, need in self._needs.items() if other != holder])
-            self._needs[holder] = held, scratch
-
-    def keep(self, size: int) -> None:
-        """Reserves for good, as for a model's weights."""
-        with self._lock:
-            self._check((size, 0), list(self._needs.values()))
-            self._room -= size
-
-    def release(self, holder: str) -> None:
-        with self._lock:
-            self._needs.pop(holder, None)
-
-    def _check(self, need: tuple[int, int], others: list[tuple[int, int]]) -> None:
-        size = sum(need)
-        if size > self._room:
-            raise LimitError(
-                f"This needs {size >> 20:,} MiB, and a worker has {self._room >> 20:,} MiB for all its work. "
-                "Use a smaller max_size or max_memory_frames, fewer objects or a smaller model."
-            )
-        if _total([need, *others]) > self._room:
-            raise CapacityError(
-                f"The {size >> 20:,} MiB that this needs are in use by other work. Try again soon."
-            )
-
-
-def _total(needs: Collection[tuple[int, int]]) -> int:
-    return sum(held for held, _ in needs) + max((scratch for _, scratch in needs), default=0)

@@ -1,44 +1,40 @@
 """The worker: models and trackers on one device. Each tracker has a key, and one call at a time."""
 
-import asyncio
-import hashlib
-from collections import OrderedDict
-from collections.abc import Mapping, Sequence
-from concurrent.futures import Future
+import io
+from collections.abc import Collection, Mapping, Sequence
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 import aot
-from aot.errors import InputError, ModelError
-from aot.media.masks import rle
+from aot.errors import InputError, LimitError, ModelError
 from aot.media.masks.legend import Legend
-from aot.media.results.frame import FrameResult
-from aot.media.runs.edits import MaskFiles, check_object_count, with_absence, with_shapes
 from aot.media.runs.marks import Prompt
 from aot.media.video.opening import open_video
-from aot.media.video.pictures import decode_image
 from aot.models.catalog import CLICK_MODEL
 from aot.types import Image, Recipe, Size
 from aot_app.protocol.common import Selection
-from aot_app.protocol.sessions import Mark, MaskMessage, ObjectMessage
+from aot_app.protocol.sessions import Mark
+from aot_app.service.errors import DamagedError
 from aot_app.service.lanes import Lane
-from aot_app.service.settings import Settings
+from aot_app.service.settings import MIB, Settings
 from aot_app.service.storage.rows import TrackerState
 from aot_app.service.workers.device import Device
 from aot_app.service.workers.job_pass import Batch, JobPass, Span, snapshot_of
-from aot_app.service.workers.messages import Stepped, UnreadableFrameError, Usage
+from aot_app.service.workers.live import LiveFrames, state_of
+from aot_app.service.workers.memory import Holding, Need, weights_of
+from aot_app.service.workers.messages import Stepped, Usage
+from aot_app.service.workers.selectors import Selectors
 
 if TYPE_CHECKING:
     from aot.models.base import Model
 
 _TYPICAL_FRAME = Size(480, 854)
-"""A tracker is admitted as if for this, until its first mask says what it needs."""
 
-_SELECTORS_KEPT = 4
+_HEADER_BYTES = 16 * MIB
+"""The most that a snapshot has besides its banks."""
 
 
 class Worker:
@@ -50,33 +46,59 @@ class Worker:
         # A job that comes back after giving way finds its place again by the key frames already met.
         self._open_video = lru_cache(32)(partial(open_video, max_pixels=settings.max_pixels))
         self._models: dict[str, Model] = {}
+        self._holdings: dict[str, Holding] = {}
         self._trackers: dict[str, aot.Tracker] = {}
         self._passes: dict[str, JobPass] = {}
-        self._decoding: dict[str, tuple[bytes, Future[Image]]] = {}
-        self._selectors: OrderedDict[bytes, aot.Selector] = OrderedDict()
 
     async def start(self) -> str:
         """Gives the type of the device."""
-        self._device = await self._slow(self._make_device)
-        return self._device.type
+        device = self._device = await self._slow(self._make_device)
+        self._selectors = Selectors(device, self._codecs, lambda: self._models[CLICK_MODEL])
+        self._live = LiveFrames(device, self._codecs, self._selectors, self._settings)
+        return device.type
+
+    async def broken(self) -> str:
+        """Waits until the device can run nothing more in this process, and says why."""
+        return await self._device.broken()
 
     async def usage(self) -> Usage:
+        self._device.require_sound()
         return Usage(self._device.ledger.free, sum(tracker.bank_bytes for tracker in self._trackers.values()))
 
-    async def load(self, name: str, weights: Path) -> None:
-        def load() -> "Model":
-            model = aot.load(name, weights, self._device.name, self._settings.precision)
-            self._device.ledger.keep(weights.stat().st_size)
-            return model
+    async def fits(self, need: Need, without: Collection[str]) -> bool:
+        return self._device.ledger.fits(need, without)
 
-        self._models[name] = await self._slow(load)
+    async def load(self, name: str, weights: Path) -> None:
+        device = self._device
+        device.ledger.reserve(weights_of(name), Need((await self._slow(weights.stat)).st_size))
+        try:
+            self._models[name] = await self._slow(
+                aot.load, name, weights, device.name, self._settings.precision
+            )
+        except BaseException:
+            await self.unload(name)
+            raise
+
+    async def keep(self, name: str) -> None:
+        self._device.ledger.keep(weights_of(name))
+
+    async def unload(self, name: str) -> None:
+        self._models.pop(name, None)
+        self._device.ledger.release(weights_of(name))
 
     async def warm_up(self, name: str) -> None:
+        """A card compiles kernels and picks algorithms by the frame's size, so there it is a usual one."""
+        size, options = (
+            (_TYPICAL_FRAME, {}) if self._device.type == "cuda" else (Size(64, 64), {"max_size": 128})
+        )
+
         def step_twice() -> None:
-            tracker = aot.Tracker(self._models[name], max_size=128)
-            frame = np.zeros((64, 64, 3), np.uint8)
-            tracker.step(frame, np.tri(64, dtype=np.uint16))
+            tracker = aot.Tracker(self._models[name], **options)
+            frame = np.zeros((*size, 3), np.uint8)
+            tracker.step(frame, np.tri(*size, dtype=np.uint16))
             tracker.step(frame)
+            if tracker.frame_batch > 1:  # as a job does
+                tracker.step(tracker.prepare([frame] * tracker.frame_batch)[0])
 
         await self._device.run(step_twice, live=False)
 
@@ -85,34 +107,43 @@ class Worker:
         model = self._models[name]
         return model.recipe(aot.Tracker(model, **options).options)
 
-    async def open(self, key: str, recipe: Recipe, snapshot: Path | None) -> TrackerState:
-        model, ledger = self._models[recipe.model], self._device.ledger
+    async def admit(self, key: str, recipe: Recipe, need: tuple[Size, int] | None) -> None:
+        """Comes before `open`. Whatever becomes of either, `close` comes after."""
+        model = self._models[recipe.model]
         if unlikeness := model.unlikeness(recipe):
             raise ModelError(f"This {unlikeness}.")
-        reserve = partial(ledger.reserve, key)
-        reserve(*aot.Tracker(model, max_size=recipe.options["max_size"]).memory_need(_TYPICAL_FRAME))
-        try:
-            if snapshot is None:
-                tracker = aot.Tracker(model, **recipe.options, reserve=reserve)
-            else:
-                tracker, _ = await self._device.run(
-                    partial(aot.Tracker.load, model, snapshot, reserve=reserve), live=True
-                )
-        except BaseException:
-            ledger.release(key)
-            raise
-        self._trackers[key] = tracker
-        return _state(tracker)
+        least = Need(*aot.Tracker(model, **recipe.options).memory_need(*need)) if need else Need(0)
+        self._holdings[key] = Holding(self._device.ledger, key, recipe.model, least)
+        self._holdings[key].reserve(*least)
+
+    async def open(self, key: str, recipe: Recipe, snapshot: Path | None) -> TrackerState:
+        model, holding = self._models[recipe.model], self._holdings[key]
+        if snapshot is None:
+            tracker = aot.Tracker(model, **recipe.options, reserve=holding.reserve)
+        else:
+            try:
+                file = await self._slow(_read_admitted, snapshot, model, holding)
+                load = partial(aot.Tracker.load, model, file, reserve=holding.reserve)
+                tracker, _ = await self._device.run(load, live=True)
+            except LimitError:
+                raise
+            except InputError as error:
+                raise DamagedError(str(error)) from error
+        if self._holdings.get(key) is holding:  # a caller on another machine may have given up
+            self._trackers[key] = tracker
+        return state_of(tracker)
 
     async def close(self, key: str) -> None:
         if job_pass := self._passes.pop(key, None):
             await job_pass.close()
         self._trackers.pop(key, None)
-        self._decoding.pop(key, None)
-        self._device.ledger.release(key)
+        self._live.forget(key)
+        if holding := self._holdings.pop(key, None):
+            holding.release()
 
     async def save(self, key: str) -> bytes:
         """Copying banks runs no model, so it takes no turn."""
+        self._device.require_sound()
         return await self._codecs(snapshot_of, self._trackers[key])
 
     async def begin_pass(self, key: str, path: Path, prompts: Mapping[int, Prompt], span: Span) -> None:
@@ -136,86 +167,28 @@ class Worker:
     async def step(
         self, key: str, data: bytes, marks: Sequence[Mark], legend: Legend, upcoming: bytes | None
     ) -> Stepped:
-        """Tracks a live frame, and meanwhile decodes the next. An `AotError` leaves the tracker as it was."""
-        tracker = self._trackers[key]
-        early, decoding = self._decoding.pop(key, (None, None))
-        if decoding is None or early != data:
-            decoding = self._decode(data)
-        if upcoming is not None:
-            self._decoding[key] = upcoming, self._decode(upcoming)
-        try:
-            image = await asyncio.wrap_future(decoding)
-            if tracker.source_size not in (None, size := Size(*image.shape[:2])):
-                raise InputError(f"This frame is {size}, but the session's first was {tracker.source_size}.")
-        except InputError as error:
-            raise UnreadableFrameError(error) from None
-        files = MaskFiles(size, legend, self._settings.max_pixels)
-        prompt = await self._read_marks(marks, image, files)
-        check_object_count({*tracker.object_ids, *prompt.masks}, self._settings.max_objects)
-        absent = [object_id for object_id in prompt.absent if object_id in tracker.object_ids]
-        step, seconds = await self._device.run(
-            lambda: tracker.step(image, prompt.labels(), absent=absent), live=True
-        )
-        frame = await self._codecs(FrameResult.from_step, 0, "", 0.0, step)
-        return Stepped(frame, seconds, _state(tracker), files.legend, tuple(files.notices))
+        """Tracks a live frame. An `AotError` leaves the tracker as it was, but for objects due to retire."""
+        return await self._live.step(key, self._trackers[key], data, marks, legend, upcoming)
 
     async def remove(self, key: str, object_id: int) -> TrackerState:
         tracker = self._trackers[key]
         await self._device.run(partial(tracker.remove, object_id), live=True)
-        return _state(tracker)
+        return state_of(tracker)
 
     async def select(self, image: Image, clicks: Selection) -> tuple[str, int]:
-        """The RLE counts and the area of what was clicked."""
-        mask = await self._select(image, clicks)
-        return await self._codecs(lambda: (rle.encode(mask, [1])[1], int(mask.sum())))
-
-    def _decode(self, data: bytes) -> Future[Image]:
-        return self._codecs.start(decode_image, data, max_pixels=self._settings.max_pixels)
-
-    async def _read_marks(self, marks: Sequence[Mark], image: Image, files: MaskFiles) -> Prompt:
-        """A later mark wins over an earlier one."""
-        prompt = Prompt(Size(*image.shape[:2]))
-        for mark in marks:
-            if isinstance(mark, ObjectMessage):
-                prompt = with_absence(prompt, mark.id)
-                continue
-            if isinstance(mark, MaskMessage):
-                shapes = await self._codecs(files.read, mark.png, mark.mask_kind, mark.id)
-            else:
-                counts, area = await self.select(image, mark)
-                if not area:
-                    raise InputError(
-                        "The clicks select nothing. Click on the object, or draw a box around it."
-                    )
-                shapes = {mark.id: counts}
-                files.claim(mark.id)
-            prompt = await self._codecs(with_shapes, prompt, shapes)
-        return prompt
-
-    async def _select(self, image: Image, clicks: Selection) -> NDArray[np.bool_]:
-        picture = await self._codecs(
-            lambda: hashlib.sha256(repr(image.shape).encode() + image.tobytes()).digest()
-        )
-
-        def select() -> NDArray[np.bool_]:
-            sam = self._models[CLICK_MODEL]
-            if picture not in self._selectors:
-                size = sam.working_size(Size(*image.shape[:2]), sam.traits.max_size)
-                self._device.ledger.reserve("clicks", sam.scratch_bytes(size, 1))
-                self._selectors[picture] = aot.Selector(sam, image)
-            self._selectors.move_to_end(picture)
-            if len(self._selectors) > _SELECTORS_KEPT:
-                self._selectors.popitem(last=False)
-            return self._selectors[picture].select(clicks.points, clicks.negative_points, clicks.box)
-
-        mask, _ = await self._device.run(select, live=True)
-        return mask
+        return await self._selectors.select(image, clicks)
 
 
-def _state(tracker: "aot.Tracker") -> TrackerState:
-    return TrackerState(
-        frame_count=tracker.frame_count,
-        size=tracker.source_size,
-        objects=tracker.object_ids,
-        bank_bytes=tracker.bank_bytes,
-    )
+def _read_admitted(path: Path, model: "Model", holding: Holding) -> io.BytesIO:
+    """A snapshot's bytes, which are read only once its header has been admitted."""
+    from aot.tracking import snapshot
+
+    info = snapshot.describe(path)
+    held = 0
+    if info.source_size:
+        tracker = aot.Tracker(model, **info.recipe.options)
+        held, scratch = tracker.memory_need(info.source_size, sum(map(len, info.groups)))
+        holding.reserve(held, scratch)
+    if path.stat().st_size > held + _HEADER_BYTES:
+        raise snapshot.damaged("it is longer than its header says.")
+    return io.BytesIO(path.read_bytes())

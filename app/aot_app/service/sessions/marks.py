@@ -1,0 +1,69 @@
+"""The marks that wait for a socket's next frame. They go when the socket does."""
+
+from dataclasses import replace
+
+from aot.errors import CapacityError, LimitError
+from aot.media.runs.detections import MAX_DETECTIONS
+from aot.media.runs.edits import MaskFiles
+from aot.types import MAX_OBJECTS
+from aot_app.protocol.sessions import DetectionsMessage, Mark, MaskMessage, ObjectMessage
+from aot_app.service import lanes
+from aot_app.service.sessions.session import Session
+from aot_app.service.settings import Settings
+from aot_app.service.workers.messages import Stepped, UnreadableFrameError
+
+
+class WaitingMarks:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._marks: list[Mark] = []
+        self._first_try: tuple[int, bytes] | None = None
+        """The number and bytes of the frame that they were for, if that could not be tracked."""
+
+    def __bool__(self) -> bool:
+        return bool(self._marks)
+
+    @property
+    def only_detections(self) -> bool:
+        """None of which names its object."""
+        return all(
+            isinstance(mark, DetectionsMessage) and all(one.id is None for one in mark.detections)
+            for mark in self._marks
+        )
+
+    def clear(self) -> None:
+        self._marks, self._first_try = [], None
+
+    async def add(self, session: Session, mark: Mark) -> None:
+        """Checks what can be checked without the frame."""
+        settings, record, marks = self._settings, session.record, self._marks
+        if isinstance(mark, DetectionsMessage) and self._first_try:  # newer than those of the refused frame
+            marks = [one for one in marks if not isinstance(one, DetectionsMessage)]
+        marks = [*marks, mark]
+        held = sum(len(one.png) for one in marks if isinstance(one, MaskMessage))
+        boxes = sum(len(one.detections) for one in marks if isinstance(one, DetectionsMessage))
+        if len(marks) > 2 * MAX_OBJECTS or held > settings.max_message_bytes or boxes > MAX_DETECTIONS:
+            raise LimitError("Too many marks are waiting for a frame. Send the frame that they are for.")
+        if isinstance(mark, MaskMessage):
+            files = MaskFiles(record.tracker.size, record.legend, settings.max_pixels)
+            await lanes.media(files.read, mark.png, mark.mask_kind, mark.id)
+        elif isinstance(mark, ObjectMessage):
+            session.require_object(mark.id)
+        if len(marks) == 1:
+            self._first_try = None
+        self._marks = marks
+
+    async def step(self, session: Session, data: bytes, upcoming: bytes | None) -> Stepped:
+        """A frame that fails for a cause that is not its marks' leaves them for the next."""
+        number, marks, first_try = session.record.next_frame, self._marks, self._first_try
+        self.clear()
+        try:
+            stepped = await session.step(data, marks, upcoming)
+        except (UnreadableFrameError, CapacityError) as error:
+            if marks:
+                self._marks, self._first_try = marks, first_try or (number, data)
+            raise error.args[0] if isinstance(error, UnreadableFrameError) else error from None
+        if first_try and first_try[1] != data:
+            notice = f"This frame took the marks of frame {first_try[0]}, which was not tracked."
+            return replace(stepped, notices=(*stepped.notices, notice))
+        return stepped

@@ -1,0 +1,124 @@
+"""A live frame's way through a worker: decoded, marked, tracked and encoded."""
+
+import asyncio
+from collections.abc import Sequence
+from concurrent.futures import Future
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from aot.errors import InputError
+from aot.media.masks.legend import Legend
+from aot.media.results.frame import FrameResult
+from aot.media.runs.detections import checked_detections
+from aot.media.runs.edits import MaskFiles, check_object_count, with_absence, with_shapes
+from aot.media.runs.marks import Prompt
+from aot.media.runs.matching import settle
+from aot.media.video.pictures import decode_image
+from aot.types import Image, Size, StepResult
+from aot_app.protocol.sessions import DetectionsMessage, Mark, MaskMessage, ObjectMessage, SelectMessage
+from aot_app.service.lanes import Lane
+from aot_app.service.settings import Settings
+from aot_app.service.storage.rows import TrackerState
+from aot_app.service.workers.device import Device
+from aot_app.service.workers.messages import Stepped, UnreadableFrameError
+from aot_app.service.workers.selectors import Selectors
+
+if TYPE_CHECKING:
+    from aot.tracking.tracker import Tracker
+
+
+class LiveFrames:
+    def __init__(self, device: Device, codecs: Lane, selectors: Selectors, settings: Settings) -> None:
+        self._device, self._codecs, self._selectors, self._settings = device, codecs, selectors, settings
+        self._decoding: dict[str, tuple[bytes, Future[Image]]] = {}
+
+    def forget(self, key: str) -> None:
+        self._decoding.pop(key, None)
+
+    async def step(
+        self,
+        key: str,
+        tracker: "Tracker",
+        data: bytes,
+        marks: Sequence[Mark],
+        legend: Legend,
+        upcoming: bytes | None,
+    ) -> Stepped:
+        image = await self._image(key, tracker, data, upcoming)
+        files = MaskFiles(Size(*image.shape[:2]), legend, self._settings.max_pixels)
+        prompt = await self._read_marks(marks, image, files)
+        detected = any(isinstance(mark, DetectionsMessage) for mark in marks)
+
+        def track() -> tuple[StepResult, bool]:
+            settled = self._settle(tracker, image, prompt, files) if detected else prompt
+            staying = set(tracker.object_ids) - set(settled.remove)
+            check_object_count({*staying, *settled.masks}, self._settings.max_objects)
+            for object_id in set(tracker.object_ids) - staying:
+                tracker.remove(object_id)
+            step = tracker.step(image, settled.labels(), absent=sorted(staying & set(settled.absent)))
+            return step, bool(settled.masks or settled.absent or settled.remove)
+
+        (step, marked), seconds = await self._device.run(track, live=True)
+        frame = await self._codecs(FrameResult.from_step, 0, "", 0.0, step)
+        return Stepped(frame, seconds, state_of(tracker), files.legend, tuple(files.notices), marked)
+
+    async def _image(self, key: str, tracker: "Tracker", data: bytes, upcoming: bytes | None) -> Image:
+        """Starts on the next frame too, which is decoded while the model has this one."""
+        early, decoding = self._decoding.pop(key, (None, None))
+        if decoding is None or early != data:
+            if decoding:
+                decoding.cancel()
+            decoding = self._decode(data)
+        if upcoming is not None:
+            self._decoding[key] = upcoming, self._decode(upcoming)
+        try:
+            image = await asyncio.wrap_future(decoding)
+            if tracker.source_size not in (None, size := Size(*image.shape[:2])):
+                raise InputError(f"This frame is {size}, but the session's first was {tracker.source_size}.")
+        except InputError as error:
+            raise UnreadableFrameError(error) from None
+        return image
+
+    def _decode(self, data: bytes) -> Future[Image]:
+        return self._codecs.start(decode_image, data, max_pixels=self._settings.max_pixels)
+
+    async def _read_marks(self, marks: Sequence[Mark], image: Image, files: MaskFiles) -> Prompt:
+        """A later mark wins over an earlier one, and any over a detection."""
+        prompt = Prompt(Size(*image.shape[:2]))
+        for mark in marks:
+            if isinstance(mark, ObjectMessage):
+                prompt = with_absence(prompt, mark.id)
+            elif isinstance(mark, MaskMessage):
+                shapes = await self._codecs(files.read, mark.png, mark.mask_kind, mark.id)
+                prompt = await self._codecs(with_shapes, prompt, shapes)
+            elif isinstance(mark, SelectMessage):
+                counts, area = await self._selectors.select(image, mark)
+                if not area:
+                    raise InputError(
+                        "The clicks select nothing. Click on the object, or draw a box around it."
+                    )
+                files.claim(mark.id)
+                prompt = await self._codecs(with_shapes, prompt, {mark.id: counts})
+        rows = [vars(one) for mark in marks if isinstance(mark, DetectionsMessage) for one in mark.detections]
+        return replace(prompt, boxes=checked_detections(rows, prompt.size)) if rows else prompt
+
+    def _settle(self, tracker: "Tracker", image: Image, prompt: Prompt, files: MaskFiles) -> Prompt:
+        prompt, files.legend = settle(
+            prompt,
+            image,
+            tracker.preview(image),
+            files.legend,
+            self._selectors.embed,
+            limit=self._settings.max_objects,
+            notify=files.notices.append,
+        )
+        return prompt
+
+
+def state_of(tracker: "Tracker") -> TrackerState:
+    return TrackerState(
+        frame_count=tracker.frame_count,
+        size=tracker.source_size,
+        objects=tracker.object_ids,
+        bank_bytes=tracker.bank_bytes,
+    )
