@@ -94,3 +94,8 @@ def _configure_logs(level: str) -> None:
     logging.getLogger("aot").handlers.clear()
     logging.basicConfig(handlers=[handler], level=level.upper(), force=True)
     logging.captureWarnings(True)
+    # These would log query strings, which hold the signatures of links, and at debug level headers too.
+    for name in ("httpx", "httpcore"):
+        logging.getLogger(name).setLevel(logging.ERROR)
+    logging.getLogger("uvicorn.error").setLevel(max(logging.root.level, logging.INFO))
+    logging.getLogger("uvicorn.error").addFilter(lambda record: '"WebSocket %s"' not in str(record.msg))

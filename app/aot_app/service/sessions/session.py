@@ -90,7 +90,7 @@ class Session:
     @property
     def expiry_seconds(self) -> float:
         """From its last use."""
-        own, servers = getattr(self.record, "expiry_seconds", None), self._settings.session_expiry_seconds
+        own, servers = self.record.expiry_seconds, self._settings.session_expiry_seconds
         return servers if own is None or self.socket else min(own, servers)
 
     def attach(self, socket: Socket) -> None:

@@ -92,3 +92,14 @@ class SessionRecord(Owned):
     legend: Legend
     snapshot: str | None = None
     """The file, in the session's folder, that holds the tracker."""
+
+
+class Delivery(Record):
+    """A webhook's call that has not succeeded yet."""
+
+    id: str
+    owner: str
+    url: str
+    body: str
+    attempts: int = 0
+    due_at: float = 0
