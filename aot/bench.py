@@ -31,7 +31,7 @@ class Work:
     size: Size = Size(480, 854)  # noqa: RUF009 (a tuple)
     objects: int = 2
     entries: int = 1
-    """In long-term memory while steps are timed. SAM 2.1 fills its short-term memory if this is over 1."""
+    """In long-term memory while steps are timed. Over 1, short-term memory is full too."""
     frames: int = 4
 
 
@@ -60,7 +60,9 @@ def seeded_model(name: str, device: str = "cpu", precision: str = "auto", *, pla
             weights[key] = 0.05 * noise + key.endswith(("weight", "running_var"))
     checkpoints.fill(model, weights).weights_hash = "seeded"
     where = pick_device(device)
-    (partial(Model.place, model) if plain else model.place)(where, pick_dtype(precision, where))
+    (partial(Model.place, model) if plain else model.place)(
+        where, pick_dtype(precision, where, spec_of(name))
+    )
     return model
 
 

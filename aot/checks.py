@@ -1,5 +1,6 @@
 """Checks of the arrays that a caller hands in."""
 
+import sys
 from typing import Any
 
 import numpy as np
@@ -9,12 +10,12 @@ from aot.types import MAX_OBJECT_ID, Labels, Size
 
 
 def frame_size(frame: Any) -> Size:
-    if not isinstance(frame, np.ndarray):
-        raise InputError(f"A frame must be a NumPy array, not {type(frame).__name__}.")
-    if frame.dtype != np.uint8 or frame.ndim != 3 or frame.shape[2] != 3 or frame.size == 0:
-        raise InputError(
-            f"A frame must be RGB uint8 [height, width, 3], not {frame.dtype} {list(frame.shape)}."
-        )
+    torch = sys.modules.get("torch")  # whoever has a tensor has imported it
+    if not isinstance(frame, np.ndarray | (torch.Tensor if torch else np.ndarray)):
+        raise InputError(f"A frame must be a NumPy array or a tensor, not {type(frame).__name__}.")
+    dtype = str(frame.dtype).removeprefix("torch.")
+    if dtype != "uint8" or frame.ndim != 3 or frame.shape[2] != 3 or 0 in frame.shape:
+        raise InputError(f"A frame must be RGB uint8 [height, width, 3], not {dtype} {list(frame.shape)}.")
     return Size(*frame.shape[:2])
 
 

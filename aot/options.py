@@ -52,6 +52,7 @@ class TrackerOptions(TypedDict, total=False):
     max_size: Annotated[
         int | Auto, Option("The long side at which the model sees a frame.", "auto", 32, 4096)
     ]
+    zoom: Annotated[bool | Auto, Option("Follow small objects in windows of their own.", before=False)]
 
 
 def described(options: type) -> dict[str, Option]:
@@ -80,7 +81,10 @@ def settled(table: Mapping[str, Option], given: Mapping[str, Any], own: object =
 def as_made(recipe: Recipe) -> Recipe:
     """A stored recipe, with the options under which its work goes on as it was made."""
     lacking = {name: option.before for name, option in TRACKER_OPTIONS.items() if option.before is not ...}
-    return replace(recipe, options=lacking | recipe.options)
+    options = lacking | recipe.options
+    if "zoom" not in recipe.options and recipe.model == "sam2.1-tiny":  # it was made with no heed to its gap
+        options["long_term_gap"] = None
+    return replace(recipe, options=options)
 
 
 def whole_number(name: str, value: Any, least: int, most: int = 2**31 - 1) -> int:

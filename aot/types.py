@@ -81,3 +81,5 @@ class StepResult:
     labels: Labels
     objects: tuple[ObjectRecord, ...]
     """Every tracked object, by rising id."""
+    probabilities: dict[int, NDArray[np.float32]] | None = None
+    """On request, for each id: `[height, width]`, from 0 to 1."""

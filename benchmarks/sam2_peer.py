@@ -30,15 +30,14 @@ FULL_MEMORY = 16
 SAM = CATALOG["sam2.1-tiny"]
 
 
-def load_peer(side: int) -> Sam2VideoModel:
-    config = Sam2VideoConfig.from_pretrained(SAM.source.repo_id, revision=SAM.source.revision)
+def load_peer(side: int, name: str = SAM.name) -> Sam2VideoModel:
+    hub = CATALOG[name].source
+    config = Sam2VideoConfig.from_pretrained(hub.repo_id, revision=hub.revision)
     config.image_size = config.prompt_encoder_config.image_size = side
     config.memory_attention_rope_feat_sizes = [side // 16] * 2
     config.vision_config.backbone_config.image_size = [side] * 2
     config.vision_config.backbone_feature_sizes = [[side // stride] * 2 for stride in (4, 8, 16)]
-    return Sam2VideoModel.from_pretrained(
-        SAM.source.repo_id, revision=SAM.source.revision, config=config
-    ).eval()
+    return Sam2VideoModel.from_pretrained(hub.repo_id, revision=hub.revision, config=config).eval()
 
 
 class Peer:
@@ -96,7 +95,7 @@ def main() -> None:
     side, source = arguments.size, Size(480, 854)
 
     model = aot.load(SAM.name, device="cpu", precision="fp32")
-    tracker, peer = aot.Tracker(model, max_size=side), Peer(load_peer(side))
+    tracker, peer = aot.Tracker(model, max_size=side, zoom=False), Peer(load_peer(side))
     first, labels = scene(0, source)
     for object_id in (1, 2):
         peer.give_mask(0, object_id, labels == object_id)

@@ -4,7 +4,7 @@ name: aot
 services:
   server:
     image: aot-runtime:cpu
-    pull_policy: build
+    pull_policy: never # it is built here, or comes from `docker load`
     build:
       context: ..
       target: cpu

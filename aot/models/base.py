@@ -19,7 +19,7 @@ Shape = tuple[int, ...]
 Merge = Literal["product", "highest"]
 KeyRules = tuple[tuple[str, str], ...]
 
-PRECISIONS = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
+PRECISIONS = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16, "int8": torch.int8}
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,12 @@ class Traits:
     """How groups become one mask: by the product of their backgrounds, or by the highest logit above 0."""
     remembers_mask: bool
     """Whether entries are made from the merged mask. If so, a correction is a reference for every group."""
+    zoomed_size: int | None = None
+    """`max_size` under zoom, for a model that zooms unless it is told not to. That needs groups of one."""
+
+    @property
+    def zoom(self) -> bool:
+        return self.zoomed_size is not None
 
 
 class Layout(NamedTuple):
@@ -93,12 +99,15 @@ class Model(nn.Module, ABC):
     traits: Traits
     device: torch.device
     dtype: torch.dtype
+    int8: bool = False
+    """Whether wide layers multiply in 8 bits. What passes between them is in `dtype`."""
     align_corners: bool = False
     """For resizing logits to the source size."""
 
     @property
     def precision(self) -> str:
-        return next(name for name, dtype in PRECISIONS.items() if dtype == self.dtype)
+        own = torch.int8 if self.int8 else self.dtype
+        return next(name for name, dtype in PRECISIONS.items() if dtype == own)
 
     def recipe(self, options: dict[str, Any]) -> Recipe:
         return Recipe(self.name, self.weights_hash, self.precision, options)

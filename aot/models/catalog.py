@@ -1,6 +1,6 @@
 """The models we serve, a row each."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from aot.errors import ModelError
@@ -21,6 +21,21 @@ class Hub:
 
 
 @dataclass(frozen=True)
+class Budget:
+    """What a SAM 2.1 model spends on a frame. Sides are those of a whole frame, and of a view under zoom."""
+
+    cpu_sides: tuple[int, int] = (512, 448)  # 28 tokens fill the encoder's windows of 14 and 7 exactly
+    cuda_sides: tuple[int, int] = (1024, 1024)
+    maps: int = 6
+    """Past frames whose maps are remembered; the weights know six."""
+    int8: bool = False
+    """Whether precision "auto" is int8 on a CPU where that is faster."""
+
+    def sides_on(self, device_type: str) -> tuple[int, int]:
+        return self.cuda_sides if device_type == "cuda" else self.cpu_sides
+
+
+@dataclass(frozen=True)
 class Spec:
     name: str
     family: Literal["AOT", "DeAOT", "Pyramid AOT", "SAM 2.1"]
@@ -29,6 +44,19 @@ class Spec:
     long_term_gap: int | None
     source: Drive | Hub | None = None
     """Of the official weights."""
+    budget: Budget | None = None
+    weights_of: str | None = None
+    """The model whose weights this one shares."""
+
+
+def _sam(size: str, encoder: str, revision: str, budget: Budget) -> Spec:
+    return Spec(
+        f"sam2.1-{size}", "SAM 2.1", encoder, 4, None, Hub(f"facebook/sam2.1-hiera-{size}", revision), budget
+    )
+
+
+_TINY = _sam("tiny", "Hiera-T", "de431c4043854a71d8101e17995dfe596bf101a5", Budget())
+_FAST = Budget((320, 320), (512, 512), maps=3, int8=True)
 
 
 FALLBACK_MODEL = CLICK_MODEL = "sam2.1-tiny"
@@ -52,14 +80,11 @@ CATALOG = {
         Spec("swinb-deaotl", "DeAOT", "Swin-B", 3, 5, Drive("1g4E-F0RPOx9Nd6J7tU9AE1TjsouL4oZq")),
         Spec("r50-paot", "Pyramid AOT", "ResNet-50", 4, 5, Drive("1owKz8uS5lEiOH0j4fPtNaOUrirwYYECK")),
         Spec("swinb-paot", "Pyramid AOT", "Swin-B", 4, 5, Drive("1bDkpJvvVDcY8WPY_rMKB38Nnl47-YSf_")),
-        Spec(
-            "sam2.1-tiny",
-            "SAM 2.1",
-            "Hiera-T",
-            4,
-            None,
-            Hub("facebook/sam2.1-hiera-tiny", "de431c4043854a71d8101e17995dfe596bf101a5"),
-        ),
+        _TINY,
+        replace(_TINY, name="sam2.1-tiny-fast", budget=_FAST, weights_of=_TINY.name),
+        _sam("small", "Hiera-S", "ee5bba1d82bb8749febdf90f45e84b687142ba03", Budget()),
+        _sam("base-plus", "Hiera-B+", "b7320756a13354e7530a63935656d35b2f91a290", Budget()),
+        _sam("large", "Hiera-L", "665f8e2ad61cf5f53d65644ff27c8ee525124610", Budget((512, 512))),
     )
 }
 

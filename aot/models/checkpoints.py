@@ -1,10 +1,12 @@
 """From a checkpoint file in its official format to a network holding those weights."""
 
+import argparse
 import hashlib
 import re
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
+from types import SimpleNamespace
 
 import safetensors.torch
 import torch
@@ -19,6 +21,10 @@ from aot.models.catalog import CATALOG, Spec
 from aot.models.sam2 import Sam2
 
 State = dict[str, Tensor]
+
+_WRAPPERS = ("state_dict", "model_state_dict", "model")
+_WRAPPING = re.compile(r"^(?:module\.|_orig_mod\.)+|(?<=\.)_orig_mod\.")
+"""What data parallelism puts before a key, and `torch.compile` before any part of one."""
 
 _FAMILIES: dict[str, Callable[[Spec], Model]] = {
     "AOT": Aot,
@@ -48,7 +54,7 @@ def load_checkpoint(spec: Spec, path: Path) -> Model:
     faults = _faults(spec, state)
     # A deeper model's file holds every tensor of a shallower one, and would run as it, badly.
     alike = _best_fits(state, [other for other in CATALOG.values() if faults or other.family == spec.family])
-    if spec not in alike:
+    if CATALOG[spec.weights_of or spec.name] not in alike:
         more = f" ({len(faults) - 1} more tensors do not fit)" if len(faults) > 1 else ""
         cause = f"{faults[0]}{more}" if faults else "it holds more layers"
         hint = f" It looks like {' or '.join(other.name for other in alike)}." if alike else ""
@@ -83,7 +89,8 @@ def read_state(path: Path) -> State:
         if path.suffix == ".safetensors":
             content = safetensors.torch.load_file(path)
         else:
-            content = torch.load(path, map_location="cpu", weights_only=True)
+            with torch.serialization.safe_globals([argparse.Namespace, SimpleNamespace]):  # plain records
+                content = torch.load(path, map_location="cpu", weights_only=True)
     except OSError:
         raise
     except Exception as error:  # a damaged pickle or archive can raise nearly anything
@@ -92,12 +99,10 @@ def read_state(path: Path) -> State:
             f"or holds more than tensors and plain values ({type(error).__name__})."
         ) from error
     if isinstance(content, dict):
-        content = next((content[key] for key in ("state_dict", "model") if key in content), content)
+        content = next((content[key] for key in _WRAPPERS if isinstance(content.get(key), dict)), content)
     if not isinstance(content, dict):
         raise ModelError(f"{path} holds a {type(content).__name__}, not a state dict.")
-    return {
-        str(key).removeprefix("module."): value for key, value in content.items() if isinstance(value, Tensor)
-    }
+    return {_WRAPPING.sub("", str(key)): x for key, x in content.items() if isinstance(x, Tensor)}
 
 
 @cache
@@ -126,6 +131,6 @@ def _faults(spec: Spec, state: State) -> list[str]:
 
 def _best_fits(state: State, candidates: list[Spec]) -> list[Spec]:
     """Of the models that the tensors fit, those that read the most of them."""
-    fits = [spec for spec in candidates if not _faults(spec, state)]
+    fits = [spec for spec in candidates if not (spec.weights_of or _faults(spec, state))]
     most = max((len(_wanted(spec)) for spec in fits), default=0)
     return [spec for spec in fits if len(_wanted(spec)) == most]

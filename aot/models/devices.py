@@ -13,7 +13,9 @@ from torch import Tensor
 from aot.errors import CapacityError, InputError
 from aot.models import cards
 from aot.models.base import PRECISIONS
+from aot.models.catalog import Spec
 from aot.models.numerics import fixed_numerics
+from aot_kernels import private
 
 log = logging.getLogger("aot")
 
@@ -39,9 +41,14 @@ def _warn_once(message: str) -> None:
     log.warning(message)
 
 
-def pick_dtype(precision: str, device: torch.device) -> torch.dtype:
+def pick_dtype(precision: str, device: torch.device, spec: Spec) -> torch.dtype:
     if precision == "auto":
-        precision = "fp16" if device.type == "cuda" else "fp32"
+        int8 = spec.budget and spec.budget.int8 and has_int8(device)
+        precision = "fp16" if device.type == "cuda" else "int8" if int8 else "fp32"
+    if precision == "int8" and not spec.budget:
+        raise InputError(f"int8 is for the SAM 2.1 models, and {spec.name} is none. Use precision auto.")
+    if precision == "int8" and not has_int8(device):
+        raise InputError(f"int8 is for a CPU with VNNI or AMX, and {device} is none. Use precision auto.")
     if precision not in PRECISIONS:
         raise InputError(f"The precision must be auto, {', '.join(PRECISIONS)}, not {precision!r}.")
     if device.type == "cpu" and precision == "fp16":
@@ -51,6 +58,13 @@ def pick_dtype(precision: str, device: torch.device) -> torch.dtype:
             f"{device} has no bf16 instructions, and would be many times slower. Use precision auto."
         )
     return PRECISIONS[precision]
+
+
+def has_int8(device: torch.device) -> bool:
+    if device.type != "cpu":
+        return False
+    features = torch.cpu.get_capabilities()
+    return any(map(features.get, ("avx512_vnni", "avx_vnni", "amx_int8"))) and private.works("int8 linear")
 
 
 def _has_bf16(device: torch.device) -> bool:
@@ -87,7 +101,12 @@ def lasting_fault(device: torch.device) -> str | None:
     return fault
 
 
-def upload(array: np.ndarray, device: torch.device) -> Tensor:
+def upload(array: np.ndarray | Tensor, device: torch.device) -> Tensor:
     """To the device without waiting for it; on a CPU, without a copy."""
-    tensor = torch.from_numpy(np.require(array, requirements=["C", "W"]))
-    return tensor if device.type == "cpu" else tensor.pin_memory().to(device, non_blocking=True)
+    if isinstance(array, Tensor):
+        tensor = array.contiguous()
+    else:
+        tensor = torch.from_numpy(np.require(array, requirements=["C", "W"]))
+    if tensor.is_cpu and device.type != "cpu":
+        return tensor.pin_memory().to(device, non_blocking=True)
+    return tensor.to(device)

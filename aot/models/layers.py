@@ -2,23 +2,16 @@
 
 from collections.abc import Callable
 from functools import lru_cache, partial
-from typing import Literal
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from aot.types import Size
+from aot_kernels import private
+from aot_kernels.private import PLAIN_ACTIVATIONS, Activation
 
-Activation = Literal["none", "relu", "relu6"]
-
-# oneDNN's name and arguments for each activation.
-_POST_OPS: dict[Activation, tuple[str | None, list[float]]] = {
-    "none": (None, []),
-    "relu": ("relu", []),
-    "relu6": ("hardtanh", [0.0, 6.0]),
-}
-_PACKINGS = 4  # kept for each convolution
+PACKINGS = 4  # kept for each convolution
 
 
 def channels_first(x: Tensor) -> Tensor:
@@ -81,8 +74,8 @@ class Conv(nn.Module):
         self.weight = nn.Parameter(torch.empty(outputs, inputs // groups, kernel, kernel))
         self.bias = nn.Parameter(torch.empty(outputs)) if bias and not batch_norm else None
         self.norm = FrozenBatchNorm(outputs) if batch_norm else None
-        self.stride, self.dilation, self.groups = [stride] * 2, [dilation] * 2, groups
-        self.padding = [dilation * (kernel // 2) if kernel % 2 else 0] * 2
+        padding = dilation * (kernel // 2) if kernel % 2 else 0
+        self.geometry = private.Geometry([padding] * 2, [stride] * 2, [dilation] * 2, groups)
         self.activation = activation
         self._packed: Callable[[torch.Size], Tensor] | None = None
 
@@ -96,59 +89,66 @@ class Conv(nn.Module):
         self.weight.data = weight.contiguous(memory_format=torch.channels_last)
 
     def pack(self) -> None:
-        """Lay folded weights out for oneDNN once for each shape of input, and not on every call.
-
-        Weights that were packed for another shape can send oneDNN to a kernel that is many times slower.
-        """
-        if self.weight.is_cpu and self.weight.dtype == torch.float32 and torch.backends.mkldnn.is_available():
-            layer = self.weight, self.padding, self.stride, self.dilation, self.groups
-            self._packed = lru_cache(_PACKINGS)(partial(torch.ops.mkldnn._reorder_convolution_weight, *layer))
+        """Lay folded weights out for oneDNN once for each shape of input, and not on every call."""
+        if _suits_onednn(self.weight) and private.works("convolution"):
+            self._packed = lru_cache(PACKINGS)(partial(private.pack, self.weight, self.geometry))
 
     def forward(self, x: Tensor, residual: Tensor | None = None) -> Tensor:
         x = channels_first(x.contiguous())
         if not torch.compiler.is_compiling() and self._packed is not None:  # packed weights do not trace
-            return channels_last(self._fused(x, self._packed(x.shape), residual))
-        x = F.conv2d(x, self.weight, self.bias, self.stride, self.padding, self.dilation, self.groups)
-        x = channels_last(x)
+            added = None if residual is None else channels_first(residual.contiguous())
+            packed = self._packed(x.shape)
+            return channels_last(
+                private.convolve(x, packed, self.bias, self.geometry, self.activation, added)
+            )
+        padding, stride, dilation, groups = self.geometry
+        if self.weight.shape[2] == stride[0] == groups == 1:  # one launch: cuDNN takes another for the bias
+            x = F.linear(channels_last(x), self.weight.flatten(1), self.bias)
+        else:
+            x = channels_last(F.conv2d(x, self.weight, self.bias, stride, padding, dilation, groups))
         if self.norm is not None:
             x = self.norm(x)
-        if residual is not None:
-            x = x + residual
-        if self.activation == "relu":
-            return x.relu_()
-        return x.clamp_(0, 6) if self.activation == "relu6" else x
+        return PLAIN_ACTIVATIONS[self.activation](x if residual is None else x + residual)
 
-    def _fused(self, x: Tensor, packed: Tensor, residual: Tensor | None) -> Tensor:
-        conv = packed, self.bias, self.padding, self.stride, self.dilation, self.groups
-        op = torch.ops.mkldnn._convolution_pointwise
-        name, limits = _POST_OPS[self.activation]
-        if residual is None:
-            return op.default(x, *conv, name or "none", limits, "")
-        return op.binary(x, channels_first(residual.contiguous()), *conv, "add", None, name, limits, "")
+
+class Linear(nn.Linear):
+    """activation(linear(x)). After `pack` that is one oneDNN call, on the CPUs where it is the faster."""
+
+    def __init__(
+        self, inputs: int, outputs: int, bias: bool = True, *, activation: Activation = "none"
+    ) -> None:
+        super().__init__(inputs, outputs, bias)
+        self.activation, self._fused = activation, False
+
+    def pack(self) -> None:
+        self._fused = _suits_onednn(self.weight) and private.prefers_linear()
+
+    def forward(self, x: Tensor) -> Tensor:
+        if self._fused and not torch.compiler.is_compiling():
+            return private.linear(x, self.weight, self.bias, self.activation)
+        return PLAIN_ACTIVATIONS[self.activation](F.linear(x, self.weight, self.bias))
+
+
+def _suits_onednn(weight: Tensor) -> bool:
+    return weight.is_cpu and weight.dtype == torch.float32
 
 
 def place_layers(network: nn.Module, device: torch.device, dtype: torch.dtype) -> None:
-    """Move a network, with its convolutions folded and packed."""
-    convs = [module for module in network.modules() if isinstance(module, Conv)]
-    for conv in convs:
-        conv.fold()
+    """Move a network, with its layers folded and packed."""
+    layers = [module for module in network.modules() if isinstance(module, Conv | Linear)]
+    for layer in layers:
+        if isinstance(layer, Conv):
+            layer.fold()
     network.to(device, dtype)
-    for conv in convs:
-        conv.pack()
+    for layer in layers:
+        layer.pack()
+    if device.type == "cpu":
+        _keep_freed_pages()
 
 
-class GroupNorm(nn.GroupNorm):
-    def forward(self, x: Tensor) -> Tensor:
-        return channels_last(super().forward(channels_first(x.contiguous())))
+def _keep_freed_pages() -> None:
+    """Or a step faults in some 10,000 pages that the step before gave back to the system.
 
-
-class ConvNorm(nn.Module):
-    """A same-size convolution, GroupNorm with 8 groups, and ReLU."""
-
-    def __init__(self, inputs: int, outputs: int, kernel: int) -> None:
-        super().__init__()
-        self.conv = Conv(inputs, outputs, kernel)
-        self.norm = GroupNorm(8, outputs)
-
-    def forward(self, x: Tensor) -> Tensor:
-        return self.norm(self.conv(x)).relu_()
+    glibc keeps free memory up to twice the largest block that it has unmapped, if that was under 32 MiB.
+    """
+    torch.empty(31 * 2**20, dtype=torch.uint8, device="cpu")

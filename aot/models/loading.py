@@ -28,16 +28,16 @@ def load(
             installed AOT model for the device, or else SAM 2.1 tiny.
         checkpoint: A file of weights to use in place of the installed one.
         device: "cpu", "cuda", "cuda:N", or "auto" for CUDA where there is one.
-        precision: "fp32", "fp16", "bf16", or "auto" for fp16 on CUDA and fp32 on a CPU.
+        precision: "fp32", "fp16", "bf16", "int8", or "auto": fp16 on CUDA, and on a CPU the model's own.
         download: Whether to download a model that is not installed.
     """
     where = pick_device(device)
-    dtype = pick_dtype(precision, where)
-    if checkpoint is not None:
-        path = Path(checkpoint).expanduser()
-        spec = checkpoints.identify(path) if name == "auto" else spec_of(name)
-    else:
-        spec = spec_of(weights.resolve(name, where.type))
+    path = None if checkpoint is None else Path(checkpoint).expanduser()
+    spec = (
+        checkpoints.identify(path) if path and name == "auto" else spec_of(weights.resolve(name, where.type))
+    )
+    dtype = pick_dtype(precision, where, spec)
+    if path is None:
         if name == "auto" and spec.name == FALLBACK_MODEL:
             log.warning(
                 "Using %s. `aot models pull deaott` gets a faster model, "

@@ -96,7 +96,10 @@ def add(name: str, file: Path) -> Path:
 
 
 def _own_path(name: str) -> Path:
-    return model_dir() / f"{name}.{'safetensors' if isinstance(spec_of(name).source, Hub) else 'pth'}"
+    spec = spec_of(name)
+    return (
+        model_dir() / f"{spec.weights_of or name}.{'safetensors' if isinstance(spec.source, Hub) else 'pth'}"
+    )
 
 
 def _check(name: str, file: Path) -> None:

@@ -64,7 +64,7 @@ class Allocator:
             return 0, 0
         banks = bank_bytes(stepper.layout, groups, capacity, self.dtype)
         held = banks + stepper.source.height * stepper.source.width * _BYTES_PER_SOURCE_PIXEL
-        scratch = stepper.model.scratch_bytes(stepper.size, groups + self.frame_batch - 1, capacity)
+        scratch = stepper.scratch_bytes(groups, capacity, self.frame_batch)
         if self.cuda_graph:  # a graph keeps its scratch
             held += scratch
         return held, scratch + banks  # adding a group and saving a snapshot each copy the banks

@@ -11,16 +11,19 @@ from torch import Tensor
 from aot.models.base import Entry, Layout, Memory, Shape
 from aot.models.devices import upload
 from aot.tracking.eviction import Held, choose_victim
+from aot.tracking.focus import Focus
 
 
 @dataclass
 class Ledger:
-    """Which frames one group's banks hold."""
+    """Which frames one group's banks hold, and where it is."""
 
     long: list[Held] = field(default_factory=list)
     """In the order of their places."""
     short: list[int] = field(default_factory=list)
     """The latest frames. A ring of n places has frame f at f % n."""
+    focus: Focus | None = None
+    """Under zoom."""
 
 
 def bank_shapes(layout: Layout, groups: int, capacity: int) -> list[Shape]:

@@ -1,6 +1,7 @@
 """A function of tensors, recorded once as a CUDA graph and then replayed with one launch."""
 
 import os
+import threading
 from collections.abc import Callable
 from typing import Generic, TypeVar
 
@@ -8,20 +9,33 @@ import torch
 from torch import Tensor
 
 from aot.errors import InputError
+from aot_kernels.readiness import triton_obstacle
 
 Output = TypeVar("Output")
 
+# Captures on one device disturb each other, so they take turns. They share a stream, since cuBLAS keeps a
+# workspace for every stream that it has seen.
+_turns: dict[torch.device, threading.Lock] = {}
+_streams: dict[torch.device, torch.cuda.Stream] = {}
+
 
 def use_graphs(asked: bool | None, device: torch.device) -> bool:
-    return os.environ.get("AOT_CUDA_GRAPHS") == "1" and device.type == "cuda" if asked is None else asked
+    """Without Triton, attention reads the banks' lengths on the host, which a graph cannot."""
+    if asked is None:
+        return os.environ.get("AOT_CUDA_GRAPHS") == "1" and not triton_obstacle(device)
+    if asked and device.type == "cuda" and (obstacle := triton_obstacle(device)):
+        raise InputError(f"A CUDA graph needs the Triton kernels, which {device} cannot run. {obstacle}")
+    return asked
 
 
 def capture(run: Callable[[], Output], device: torch.device) -> tuple[Output, Callable[[], None]]:
     """Record `run`. Returns its outputs, and a function that computes them again in place."""
     if device.type != "cuda":
         raise InputError(f"A CUDA graph needs a CUDA device, and the model is on {device}.")
-    with torch.cuda.device(device):
-        stream = torch.cuda.Stream()
+    with _turns.setdefault(device, threading.Lock()), torch.cuda.device(device):
+        if device not in _streams:
+            _streams[device] = torch.cuda.Stream()
+        stream = _streams[device]
         stream.wait_stream(torch.cuda.current_stream())
         with torch.cuda.stream(stream):
             run()  # compiles kernels and lets the libraries allocate, which a capture forbids

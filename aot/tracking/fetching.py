@@ -51,9 +51,15 @@ class LazyResult(StepResult):
     _scores: Scores
 
     @classmethod
-    def of(cls, numbers: NDArray[np.uint8], id_of_number: NDArray[np.uint16], scores: Scores) -> StepResult:
+    def of(
+        cls,
+        numbers: NDArray[np.uint8],
+        id_of_number: NDArray[np.uint16],
+        scores: Scores,
+        probabilities: dict[int, np.ndarray] | None = None,
+    ) -> StepResult:
         result = cls.__new__(cls)
-        vars(result).update(_numbers=numbers, _ids=id_of_number, _scores=scores)
+        vars(result).update(_numbers=numbers, _ids=id_of_number, _scores=scores, probabilities=probabilities)
         return result
 
     @cached_property

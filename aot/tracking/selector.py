@@ -4,17 +4,20 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
+from torch import Tensor
+from torch.nn.functional import interpolate
 
 from aot import checks
 from aot.errors import InputError, LimitError, ModelError
-from aot.models.base import Model
+from aot.models.base import Model, Tensors
 from aot.models.catalog import CLICK_MODEL
 from aot.models.devices import computing_on, upload
 from aot.models.sam2 import Sam2
+from aot.models.sam2.parts import STRIDE
 from aot.models.sam2.prompts import PointKind
 from aot.options import TRACKER_OPTIONS
+from aot.tracking.focus import Lens, Window, box_of
 from aot.types import Image
 
 Point = tuple[float, float]
@@ -22,14 +25,24 @@ Box = tuple[float, float, float, float]
 
 MAX_POINTS = 256
 
+_SMALL_TOKENS = 3
+"""An object that spans fewer of the whole frame's tokens gets a window."""
+_MARGIN = 2.5
+_BLIND_TOKEN = 40
+"""From this many source pixels to a token, a click may be on an object that the whole frame does not show."""
+_SURE = 0.85
+
 
 class Selector:
     """Picks objects out of one frame, RGB uint8 `[height, width, 3]`.
 
-    The frame is embedded once, here, so `select` is quick. `max_size` is as for a `Tracker`.
+    The frame is embedded once, here, so `select` is quick. With `zoom`, an object that is too small to
+    make out in the whole frame has a window embedded around it. `max_size` is as for a `Tracker`.
     """
 
-    def __init__(self, model: Model, frame: Image, max_size: int | None = None) -> None:
+    def __init__(
+        self, model: Model, frame: Image | Tensor, max_size: int | None = None, zoom: bool = True
+    ) -> None:
         if not isinstance(model, Sam2):
             raise ModelError(
                 f"{model.name} takes no clicks or boxes. Select with {CLICK_MODEL}, and track with either."
@@ -41,8 +54,13 @@ class Selector:
             else TRACKER_OPTIONS["max_size"].check("max_size", max_size)
         )
         self._size = model.working_size(self._source, max_size)
+        self._lens = Lens(self._source, self._size.width)
+        self._token = STRIDE * max(self._source) / self._size.width  # its longer side, in source pixels
+        self._zoom = TRACKER_OPTIONS["zoom"].check("zoom", zoom)
         with computing_on(model.device):
-            self._features = model.encode(model.resize_frame(upload(frame, model.device), self._size))
+            self._frame = upload(frame, model.device).clone()
+            self._whole = self._embed(self._lens.whole)
+        self._latest = self._lens.whole, self._whole
 
     def select(
         self, points: Sequence[Point] = (), negative_points: Sequence[Point] = (), box: Box | None = None
@@ -61,18 +79,54 @@ class Selector:
         kinds = [PointKind.INSIDE] * len(inside) + [PointKind.OUTSIDE] * len(outside)
         if box is not None:
             kinds += [PointKind.TOP_LEFT, PointKind.BOTTOM_RIGHT]
-        # The network was trained on the centres of its own pixels.
-        places = np.concatenate((inside, outside, corners)) / self._source[::-1] + 0.5 / self._size.width
+        prompt = np.concatenate((inside, outside, corners)), np.array(kinds)
+        known = np.concatenate((inside, corners))
+        extent = Window(*known.min(0).tolist(), *known.max(0).tolist())
+        with computing_on(self._model.device):
+            if not (self._zoom and self._is_small(extent, _SMALL_TOKENS)):
+                return self._select_in(self._lens.whole, *prompt)[0]
+            if box is not None:
+                return self._select_in(self._lens.on(extent, _MARGIN), *prompt)[0]
+            return self._select_by_clicks(extent, *prompt)
 
-        device = self._model.device
-        with computing_on(device):
-            logits = self._model.select(
-                self._features,
-                torch.tensor(places, dtype=torch.float32, device=device),
-                torch.tensor(kinds, device=device),
-            )
-            logits = torch.nn.functional.interpolate(logits[None, None], self._source, mode="bilinear")
-            return (logits[0, 0] > 0).cpu().numpy()
+    def _select_by_clicks(self, extent: Window, places: np.ndarray, kinds: np.ndarray) -> NDArray[np.bool_]:
+        """Clicks do not say how large their object is, and the whole frame may not show it at all."""
+        lens = self._lens
+        mask, _ = self._select_in(lens.whole, places, kinds)
+        found = box_of(mask)
+        if found and self._is_small(found, _SMALL_TOKENS):
+            return self._select_in(lens.on(found.joined(extent), _MARGIN), places, kinds)[0]
+        if self._token >= _BLIND_TOKEN:
+            window = lens.around(*extent.centre, *[_SMALL_TOKENS * self._token] * 2)
+            close, quality = self._select_in(window, places, kinds)
+            found = box_of(close)
+            if found and quality >= _SURE and self._is_small(found, 1) and not lens.cuts(window, found):
+                return close
+        return mask
+
+    def _is_small(self, box: Window, tokens: int) -> bool:
+        return max(box.width, box.height) < tokens * self._token
+
+    def _select_in(
+        self, view: Window, places: np.ndarray, kinds: np.ndarray
+    ) -> tuple[NDArray[np.bool_], float]:
+        if view not in (self._lens.whole, self._latest[0]):
+            self._latest = view, self._embed(view)
+        shares = (places - view[:2]) / (view.width, view.height)
+        within, device = ((shares >= 0) & (shares <= 1)).all(1), self._model.device
+        logits, quality = self._model.select(
+            self._whole if view == self._lens.whole else self._latest[1],
+            # The network was trained on the centres of its own pixels.
+            upload((shares[within] + 0.5 / self._size.width).astype(np.float32), device),
+            upload(kinds[within], device),
+        )
+        mask = np.zeros(self._source, bool)
+        part = mask[view.slices]
+        part[:] = (interpolate(logits[None, None], part.shape, mode="bilinear")[0, 0] > 0).cpu().numpy()
+        return mask, float(quality)
+
+    def _embed(self, view: Window) -> Tensors:
+        return self._model.encode(self._model.resize_frame(self._frame[view.slices], self._size))
 
     def _points(self, name: str, points: Sequence[Point]) -> np.ndarray:
         array = _numbers(points, f"{name} must be a list of (x, y) pairs of numbers.", (0,), (-1, 2))

@@ -4,6 +4,7 @@ Snapshots come from users, so all that is read is checked.
 """
 
 import json
+import math
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from os import PathLike
@@ -19,10 +20,12 @@ from aot.files import atomic_path
 from aot.options import TRACKER_OPTIONS, as_made, settled, whole_number
 from aot.tracking.banks import Ledger
 from aot.tracking.eviction import Held
+from aot.tracking.focus import Focus
 from aot.tracking.objects import REMOVED
 from aot.types import MAX_OBJECT_ID, MAX_OBJECTS, Recipe, Size
 
-VERSION = 1
+VERSION = 2
+"""Version 1 has no zoom, and is otherwise the same."""
 _KEY = "aot-runtime"
 _MAX_HEADER_BYTES = 1 << 24
 
@@ -65,13 +68,13 @@ def describe(file: File) -> SnapshotInfo:
         version = state["version"]
     except (ValueError, KeyError, TypeError, RecursionError) as error:
         raise InputError("This file is not a tracker's snapshot.") from error
-    if version != VERSION:
+    if version not in (1, VERSION):
         raise InputError(
-            f"This snapshot has version {version!r}, and this release reads {VERSION}. Upgrade it."
+            f"This snapshot has version {version!r}, and this release reads up to {VERSION}. Upgrade it."
         )
     try:
         return _parse(state)
-    except (InputError, ValueError, KeyError, TypeError) as error:
+    except (InputError, ValueError, KeyError, TypeError, OverflowError) as error:
         raise damaged(str(error)) from error
 
 
@@ -91,6 +94,12 @@ def damaged(cause: str) -> InputError:
 
 def _opened(file: File) -> AbstractContextManager[BinaryIO]:
     return Path(file).open("rb") if isinstance(file, str | PathLike) else nullcontext(file)
+
+
+def _focus(hidden: Any, zoomed: Any, **place: Any) -> Focus:
+    if not all(math.isfinite(value) and abs(value) < 2**31 for value in place.values()):
+        raise ValueError("an object's window is nowhere.")
+    return Focus(**place, hidden=whole_number("hidden", hidden, 0), zoomed=bool(zoomed))
 
 
 def _parse(state: dict[str, Any]) -> SnapshotInfo:
@@ -119,6 +128,7 @@ def _parse(state: dict[str, Any]) -> SnapshotInfo:
                     for held in ledger["long"]
                 ],
                 [frame(past) for past in ledger["short"]],
+                _focus(**ledger["focus"]) if options["zoom"] else None,
             )
             for ledger in state["ledgers"]
         ),

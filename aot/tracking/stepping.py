@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn.functional import interpolate
 
 from aot.models.base import Entry, Layout, Memory, Model, Tensors
 from aot.tracking import fetching, merging
@@ -19,6 +20,9 @@ class Prediction(NamedTuple):
     entry: Entry
     extremes: Tensor
     """Of the entry."""
+    logits: Tensor
+    places: Tensor | None = None
+    """Under zoom, fp32 `[groups, 2, 4]`: each one's view, and its box."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +36,9 @@ class Stepper:
     @property
     def layout(self) -> Layout:
         return self.model.layout(self.size)
+
+    def scratch_bytes(self, groups: int, entries: int, frame_batch: int) -> int:
+        return self.model.scratch_bytes(self.size, groups + frame_batch - 1, entries)
 
     def encode(self, frames: Tensors) -> Tensors:
         images = [self.model.resize_frame(frame, self.size) for frame in frames]
@@ -47,8 +54,13 @@ class Stepper:
         masks = self.group_masks(mask, groups) if traits.remembers_mask else None
         entry = model.memorise(features, reading.trace, masks, slots)
         return Prediction(
-            mask, merging.scores(logits, reading.quality.float()), entry, fetching.extremes(entry)
+            mask, merging.scores(logits, reading.quality.float()), entry, fetching.extremes(entry), logits
         )
+
+    def probabilities(self, logits: Tensor, *views: Tensor) -> Tensor:
+        """A prediction's logits to `[groups, slots, *source]`. Each group's sum to 1 with its background."""
+        fine = interpolate(logits, self.source, mode="bilinear", align_corners=self.model.align_corners)
+        return fine.softmax(1)[:, 1:]
 
     def group_masks(self, mask: Tensor, groups: int) -> Tensor:
         """A mask of numbers to uint8 `[groups, *size]` of slots, with other groups' objects as background."""

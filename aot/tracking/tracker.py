@@ -1,7 +1,7 @@
 """One video's state, and the step that every front door calls."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Unpack
 
 import numpy as np
@@ -15,12 +15,17 @@ from aot.options import TRACKER_OPTIONS, TrackerOptions, settled
 from aot.tracking import fetching, snapshot
 from aot.tracking.allocation import Allocator, Reserve
 from aot.tracking.banks import Banks, Ledger
-from aot.tracking.cuda_graph import Replay, use_graphs
+from aot.tracking.cuda_graph import use_graphs
 from aot.tracking.eviction import Held
-from aot.tracking.fetching import LazyResult, Scores
+from aot.tracking.fetching import LazyResult
+from aot.tracking.focus import Focus, refocus
 from aot.tracking.objects import ObjectTable
-from aot.tracking.stepping import Prediction, Stepper
+from aot.tracking.predicting import Predictor, Seen
+from aot.tracking.stepping import Stepper
+from aot.tracking.zooming import ZoomStepper
 from aot.types import Image, Labels, Size, StepResult
+
+Frame = Image | Tensor
 
 
 @dataclass(frozen=True)
@@ -51,27 +56,21 @@ class _Rows(NamedTuple):
     groups: Sequence[int]
 
 
-class _Seen(NamedTuple):
-    numbers: np.ndarray
-    scores: Scores
-    entry: Entry | None
-
-
 class _Preview(NamedTuple):
-    frame: Image | PreparedFrame
-    """An array is a copy, because callers reuse their buffers."""
+    frame: Image | PreparedFrame | None
+    """An array is a copy, because callers reuse their buffers. A tensor is not kept."""
     prepared: PreparedFrame
-    seen: _Seen | None
+    seen: Seen | None
 
-    def is_of(self, frame: Image | PreparedFrame) -> bool:
-        if isinstance(frame, PreparedFrame) or isinstance(self.frame, PreparedFrame):
-            return frame is self.frame
-        return np.array_equal(frame, self.frame)
+    def is_of(self, frame: Frame | PreparedFrame) -> bool:
+        if isinstance(frame, np.ndarray) and isinstance(self.frame, np.ndarray):
+            return np.array_equal(frame, self.frame)
+        return frame is self.frame
 
 
 class _Outcome(NamedTuple):
-    numbers: np.ndarray
-    scores: Scores
+    seen: Seen
+    foci: dict[int, Focus]
     predicted: _Rows | None = None
     reference: _Rows | None = None
 
@@ -94,6 +93,10 @@ class Tracker:
         **options: Unpack[TrackerOptions],
     ) -> None:
         chosen = self._options = settled(TRACKER_OPTIONS, options, model.traits)
+        if chosen["zoom"] and not model.traits.zoom:
+            raise InputError(f"{model.name} cannot zoom, since its objects share one pass. SAM 2.1 can.")
+        if chosen["zoom"] and options.get("max_size", "auto") == "auto":
+            chosen["max_size"] = model.traits.zoomed_size
         self.model = model
         self.frame_count = 0
         self._allocator = Allocator(
@@ -106,7 +109,7 @@ class Tracker:
         self._objects = ObjectTable(model.traits.group_size)
         self._stepper: Stepper | None = None
         self._banks: Banks | None = None
-        self._replays: dict[bool, Replay[Prediction]] = {}
+        self._predictor: Predictor | None = None
         self._preview: _Preview | None = None
 
     @property
@@ -129,18 +132,18 @@ class Tracker:
     @property
     def frame_batch(self) -> int:
         """How many frames are worth preparing together."""
-        return 4 if self.model.device.type == "cuda" else 1
+        return 4 if self.model.device.type == "cuda" and not self._options["zoom"] else 1
 
     def memory_need(self, source: tuple[int, int], objects: int = 1) -> tuple[int, int]:
         """For frames of `(height, width)`: the most bytes held between steps, and taken besides in one."""
-        size = self.model.working_size(Size(*source), self._options["max_size"])
         groups = -(-objects // self.model.traits.group_size)
-        return self._allocator.need(
-            Stepper(self.model, Size(*source), size), groups, self._allocator.first_capacity
-        )
+        return self._allocator.need(self._new_stepper(Size(*source)), groups, self._allocator.first_capacity)
 
-    def prepare(self, frames: Sequence[Image]) -> list[PreparedFrame]:
-        """Encode frames as one batch, for `step`. The last bits of a result depend on the batch."""
+    def prepare(self, frames: Sequence[Frame]) -> list[PreparedFrame]:
+        """Encode frames as one batch, for `step`. The last bits of a result depend on the batch.
+
+        Under zoom this only takes them to the device, since their windows are not known yet.
+        """
         steppers = {self._stepper_for(checks.frame_size(frame)) for frame in frames}
         if len(steppers) != 1:
             raise InputError("Frames that are prepared together must be one or more, all of one size.")
@@ -152,29 +155,37 @@ class Tracker:
             ]
 
     def step(
-        self, frame: Image | PreparedFrame, labels: np.ndarray | None = None, *, absent: Iterable[int] = ()
+        self,
+        frame: Frame | PreparedFrame,
+        labels: np.ndarray | Tensor | None = None,
+        *,
+        absent: Iterable[int] = (),
+        probabilities: bool = False,
     ) -> StepResult:
         """Segment the next frame, RGB uint8 `[height, width, 3]`. An `AotError` leaves the tracker as it was.
 
         Each id in `labels` gets exactly that shape, each in `absent` none, and other objects keep their
         prediction where it is not covered. Either makes this frame a reference for those that follow.
+        A frame may be a tensor. `probabilities` fills in the result's field of that name.
         """
         stepper = self._stepper_of(frame)
         with computing_on(self.model.device):
             plan = self._plan(stepper, labels, set(absent))
             outcome = self._compute(plan, frame)
+            shares = self._probabilities(plan, outcome.seen) if probabilities else None
             self._commit(plan, outcome)
-        return LazyResult.of(outcome.numbers, plan.objects.id_of_number(), outcome.scores)
+        return LazyResult.of(outcome.seen.numbers, plan.objects.id_of_number(), outcome.seen.scores, shares)
 
-    def preview(self, frame: Image | PreparedFrame) -> StepResult:
+    def preview(self, frame: Frame | PreparedFrame) -> StepResult:
         """What `step(frame)` would give, with nothing changed. A `step` of that frame reuses the work."""
         stepper = self._stepper_of(frame)
         if not self._objects.groups:
             return StepResult(np.zeros(stepper.source, np.uint16), ())
         prepared = frame if isinstance(frame, PreparedFrame) else self.prepare([frame])[0]
         with computing_on(self.model.device):
-            seen = self._see(stepper, prepared)
-        self._preview = _Preview(frame if isinstance(frame, PreparedFrame) else frame.copy(), prepared, seen)
+            seen = self._see(prepared)
+        kept = None if isinstance(frame, Tensor) else frame.copy() if isinstance(frame, np.ndarray) else frame
+        self._preview = _Preview(kept, prepared, seen)
         return LazyResult.of(seen.numbers, self._objects.id_of_number(), seen.scores)
 
     def remove(self, object_id: int) -> None:
@@ -214,7 +225,8 @@ class Tracker:
                 tracker._adopt(ObjectTable(model.traits.group_size, info.groups), banks)
         return tracker
 
-    def _plan(self, stepper: Stepper, labels: np.ndarray | None, absent: set[int]) -> _Plan:
+    def _plan(self, stepper: Stepper, labels: np.ndarray | Tensor | None, absent: set[int]) -> _Plan:
+        labels = labels.numpy(force=True) if isinstance(labels, Tensor) else labels
         given = None if labels is None else checks.labels_for(stepper.source, labels)
         shown = set() if given is None else set(np.flatnonzero(np.bincount(given.ravel())).tolist()) - {0}
         if both := shown & absent:
@@ -227,42 +239,63 @@ class Tracker:
             banks = self._allocator.fit(self._banks, stepper, len(objects.groups), kept)
         return _Plan(stepper, objects, banks, given, shown, absent, restarted)
 
-    def _compute(self, plan: _Plan, frame: Image | PreparedFrame) -> _Outcome:
+    def _compute(self, plan: _Plan, frame: Frame | PreparedFrame) -> _Outcome:
         """Changes nothing, and ends with the mask on the host."""
-        stepper, objects, told = plan.stepper, plan.objects, plan.shown | plan.absent
-        seen = None
+        objects, told = plan.objects, plan.shown | plan.absent
+        seen = None if self._objects.groups else Seen(np.zeros(plan.stepper.source, np.uint8), {}, None)
         if self._preview and self._preview.is_of(frame):
-            frame, seen = self._preview.prepared, self._preview.seen
+            frame, seen = self._preview.prepared, self._preview.seen or seen
         if told and not isinstance(frame, PreparedFrame):
             frame = self.prepare([frame])[0]
-        numbers, scores, entry = seen or self._see(stepper, frame)
-        old_groups = range(len(self._objects.groups))
+        seen = seen or self._see(frame)
+        entry, old_groups, foci = seen.entry, range(len(self._objects.groups)), dict(enumerate(seen.foci))
         if not told:
-            return _Outcome(numbers, scores, _Rows(entry, old_groups) if entry else None)
+            return _Outcome(seen, foci, _Rows(entry, old_groups) if entry else None)
 
         assert isinstance(frame, PreparedFrame)
-        labels = self._objects.id_of_number()[numbers]
+        labels = self._objects.id_of_number()[seen.numbers]
         given = np.zeros_like(labels) if plan.given is None else plan.given
         numbers = objects.to_numbers(np.where((given > 0) | np.isin(labels, list(told)), given, labels))
         teaching = objects.ids if self.model.traits.remembers_mask else told
         taught = sorted({objects.place(object_id)[0] for object_id in teaching})
-        masks = stepper.group_masks(upload(numbers, self.model.device), len(objects.groups))[taught]
-        reference = _Rows(self.model.memorise_reference(frame.features, masks, objects.slots), taught)
-        remembered = fetching.extremes(reference.entry).cpu().numpy()
-        fetching.check_range(self.model, self._allocator.dtype, remembered)
+        reference, refocused = self._reference(plan, frame.features, numbers, taught)
+        fetching.check_range(self.model, self._allocator.dtype, fetching.extremes(reference).cpu().numpy())
         predicted = None
         if entry and (others := [group for group in old_groups if group not in taught]):
             predicted = _Rows(Entry(*(tuple(x[others] for x in part) for part in entry)), others)
-        return _Outcome(numbers, {**scores, **dict.fromkeys(told, (1.0, 1.0))}, predicted, reference)
+        seen = seen._replace(numbers=numbers, scores={**seen.scores, **dict.fromkeys(told, (1.0, 1.0))})
+        return _Outcome(seen, foci | refocused, predicted, _Rows(reference, taught))
+
+    def _reference(
+        self, plan: _Plan, features: Tensors, numbers: np.ndarray, taught: list[int]
+    ) -> tuple[Entry, dict[int, Focus]]:
+        stepper, mask = plan.stepper, upload(numbers, self.model.device)
+        if not isinstance(stepper, ZoomStepper):
+            masks = stepper.group_masks(mask, len(plan.objects.groups))[taught]
+            return self.model.memorise_reference(features, masks, plan.objects.slots), {}
+        assert plan.banks is not None
+        foci = {
+            group: refocus(plan.banks.ledgers[group].focus, stepper.lens, numbers == group + 1)
+            for group in taught
+        }
+        views = {group: replace(focus, dx=0, dy=0).window(stepper.lens) for group, focus in foci.items()}
+        return stepper.reference_in(features[0][0], mask, views), foci
+
+    def _probabilities(self, plan: _Plan, seen: Seen) -> dict[int, np.ndarray]:
+        """Where the user has spoken, they are 0 or 1."""
+        told, labels = plan.shown | plan.absent, plan.objects.id_of_number()[seen.numbers]
+        shares = {one: (labels == one).astype(np.float32) for one in told}
+        if seen.logits is not None:
+            fine = plan.stepper.probabilities(*seen.logits).cpu().numpy()
+            free = True if plan.given is None else plan.given == 0
+            for one in set(self._objects.ids) - told:
+                shares[one] = fine[self._objects.place(one)] * free
+        return dict(sorted(shares.items()))
 
     def _commit(self, plan: _Plan, outcome: _Outcome) -> None:
         """Copies into banks that exist, and so cannot run out of memory."""
-        objects, banks, frame, gap = (
-            plan.objects,
-            plan.banks,
-            self.frame_count,
-            self._options["long_term_gap"],
-        )
+        objects, banks, frame = plan.objects, plan.banks, self.frame_count
+        gap, self._stepper = self._options["long_term_gap"], plan.stepper
         self._adopt(objects, banks)
         if banks and outcome.predicted:
             entry, groups = outcome.predicted
@@ -278,39 +311,21 @@ class Tracker:
                 held = Held(frame, True, tuple(sorted(plan.shown.intersection(objects.groups[group]))))
                 banks.store_long(group, entry, row, held, objects.ids)
             banks.store_short(groups, entry, frame)
-        self._stepper, self._preview = plan.stepper, None
+        for group, focus in outcome.foci.items():
+            assert banks is not None
+            banks.ledgers[group].focus = focus
+        self._preview = None
         self.frame_count += 1
 
-    def _predict(self, stepper: Stepper, frame: Image | PreparedFrame) -> Prediction:
-        banks, device, prepared = self._banks, self.model.device, isinstance(frame, PreparedFrame)
-        assert banks is not None
-        picture = frame.features if isinstance(frame, PreparedFrame) else (upload(frame, device),)
-        inputs = banks.contents(self.frame_count), upload(self._objects.open_slots(), device), *picture
-        places = banks.capacity if self._allocator.cuda_graph else banks.longest
-
-        def run(contents: Tensor, open_slots: Tensor, *picture: Tensor) -> Prediction:
-            features = picture if prepared else stepper.encode(picture)
-            return stepper.predict(features, banks.view(contents, places), open_slots)
-
-        if not self._allocator.cuda_graph:
-            return run(*inputs)
-        if prepared not in self._replays:
-            self._replays[prepared] = Replay(run, *inputs)
-        return self._replays[prepared](*inputs)
-
-    def _see(self, stepper: Stepper, frame: Image | PreparedFrame) -> _Seen:
+    def _see(self, frame: Frame | PreparedFrame) -> Seen:
         """Predict a frame, and bring the prediction to the host."""
-        if not self._objects.groups:
-            return _Seen(np.zeros(stepper.source, np.uint8), {}, None)
+        assert self._predictor is not None
         self._preview = None  # a replay writes over its entry
-        found = self._predict(stepper, frame)
-        (scores, remembered), numbers = fetching.to_host((found.scores, found.extremes), found.mask)
-        fetching.check_range(self.model, self._allocator.dtype, remembered, scores)
-        rows = zip(self._objects.groups, scores.tolist(), strict=True)
-        by_id = {held: tuple(pair) for row in rows for held, pair in zip(*row, strict=False) if held > 0}
-        return _Seen(numbers, by_id, found.entry)
+        if isinstance(frame, PreparedFrame):
+            return self._predictor.see(frame.features, True, self.frame_count)
+        return self._predictor.see((upload(frame, self.model.device),), False, self.frame_count)
 
-    def _stepper_of(self, frame: Image | PreparedFrame) -> Stepper:
+    def _stepper_of(self, frame: Frame | PreparedFrame) -> Stepper:
         if not isinstance(frame, PreparedFrame):
             return self._stepper_for(checks.frame_size(frame))
         if frame.stepper != self._stepper_for(frame.stepper.source):
@@ -322,11 +337,14 @@ class Tracker:
             raise InputError(
                 f"This frame is {source}, but the video's first frame was {self._stepper.source}."
             )
-        return self._stepper or Stepper(
-            self.model, source, self.model.working_size(source, self._options["max_size"])
-        )
+        return self._stepper or self._new_stepper(source)
+
+    def _new_stepper(self, source: Size) -> Stepper:
+        size = self.model.working_size(source, self._options["max_size"])
+        return (ZoomStepper if self._options["zoom"] else Stepper)(self.model, source, size)
 
     def _adopt(self, objects: ObjectTable, banks: Banks | None) -> None:
         if objects != self._objects or banks is not self._banks:
-            self._replays.clear()  # they hold the old shapes and addresses
+            assert self._stepper is not None
+            self._predictor = banks and Predictor(self._stepper, objects, banks, self._allocator.cuda_graph)
         self._objects, self._banks = objects, banks

@@ -1,7 +1,5 @@
 """Which of an op's three implementations runs."""
 
-import functools
-import importlib.util
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,6 +13,7 @@ from torch.backends import cuda
 from torch.nn import functional
 
 from aot_kernels import reference, tiled
+from aot_kernels.readiness import triton_obstacle
 
 Backend = Literal["auto", "reference", "tiled", "triton"]
 BACKENDS = get_args(Backend)
@@ -61,6 +60,12 @@ def bank_attention(query: Tensor, key: Tensor, value: Tensor, lengths: Tensor | 
     return _choose(backend, query.device, query.shape[-1]).bank_attention(query, key, value, lengths)
 
 
+def group_norm(
+    x: Tensor, groups: int, weight: Tensor, bias: Tensor, epsilon: float, activation: str, backend: str
+) -> Tensor:
+    return _choose(backend, x.device).group_norm(x, groups, weight, bias, epsilon, activation)
+
+
 def _prefers_sdpa(query: Tensor, key: Tensor, value: Tensor, lengths: Tensor | None) -> bool:
     """Torch's flash kernel where it applies; it cannot take lengths. Reasoned, not measured on a GPU."""
     return lengths is None and cuda.can_use_flash_attention(
@@ -72,7 +77,7 @@ def _choose(backend: str, device: torch.device, dim: int = 0, max_offset: int = 
     backend = _requested(backend)
     fits_triton = dim <= TRITON_MAX_DIM and max_offset <= TRITON_MAX_OFFSET
     if backend == "auto":
-        backend = "triton" if fits_triton and _runs_triton(device) else "tiled"
+        backend = "triton" if fits_triton and not triton_obstacle(device) else "tiled"
     if backend != "triton":
         return tiled if backend == "tiled" else reference
     if not fits_triton:
@@ -80,23 +85,11 @@ def _choose(backend: str, device: torch.device, dim: int = 0, max_offset: int = 
             f"the triton backend takes keys up to {TRITON_MAX_DIM} wide and a max_offset up to "
             f"{TRITON_MAX_OFFSET}; use the tiled one"
         )
-    if not _runs_triton(device) and os.environ.get("TRITON_INTERPRET") != "1":
-        raise ValueError(
-            f"the triton backend needs Triton and a CUDA card of compute capability 8.0 or more, not {device}"
-        )
+    if (obstacle := triton_obstacle(device)) and os.environ.get("TRITON_INTERPRET") != "1":
+        raise ValueError(f"the triton backend needs Triton and a CUDA card that it serves. {obstacle}")
     from aot_kernels import gpu
 
     return gpu
-
-
-@functools.cache
-def _runs_triton(device: torch.device) -> bool:
-    return (
-        device.type == "cuda"
-        and torch.version.hip is None
-        and torch.cuda.get_device_capability(device) >= (8, 0)
-        and importlib.util.find_spec("triton") is not None
-    )
 
 
 def _requested(backend: str) -> str:

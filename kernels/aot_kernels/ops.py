@@ -94,6 +94,32 @@ def bank_attention(
     return torch.ops.aot_kernels.bank_attention.default(query, key, value, lengths, backend)
 
 
+def group_norm(
+    x: Tensor,
+    groups: int,
+    weight: Tensor,
+    bias: Tensor,
+    epsilon: float = 1e-5,
+    activation: str = "none",
+    *,
+    backend: Backend = "auto",
+) -> Tensor:
+    """GroupNorm of a channels-last map, then "none", "relu" or "gelu".
+
+    Args:
+        x: [batch, height, width, channels], as is the result.
+        weight, bias: [channels], in the map's dtype.
+    """
+    _expect("x", x, ("batch", "height", "width", "channels"))
+    _expect("weight", weight, x.shape[3:], (x.dtype,))
+    _expect("bias", bias, x.shape[3:], (x.dtype,))
+    if groups < 1 or x.shape[3] % groups:
+        raise ValueError(f"groups must divide the {x.shape[3]} channels, and {groups} does not")
+    if activation not in ("none", "relu", "gelu"):
+        raise ValueError(f"activation must be none, relu or gelu, not {activation!r}")
+    return torch.ops.aot_kernels.group_norm.default(x, groups, weight, bias, epsilon, activation, backend)
+
+
 def _window_side(max_offset: int) -> int:
     if max_offset < 0:
         raise ValueError(f"max_offset must be 0 or more, not {max_offset}")
@@ -167,4 +193,10 @@ _register(
     "Tensor query, Tensor key, Tensor value, Tensor? lengths",
     backends.bank_attention,
     _attention_output,
+)
+_register(
+    "group_norm",
+    "Tensor x, int groups, Tensor weight, Tensor bias, float epsilon, str activation",
+    backends.group_norm,
+    lambda x, *_: x.new_empty(x.shape),
 )

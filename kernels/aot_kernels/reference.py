@@ -7,6 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from aot_kernels.private import PLAIN_ACTIVATIONS, Activation
+
 
 def local_correlation(first: Tensor, second: Tensor, max_offset: int) -> Tensor:
     side = 2 * max_offset + 1
@@ -46,6 +48,13 @@ def bank_attention(query: Tensor, key: Tensor, value: Tensor, lengths: Tensor | 
         value = value.masked_fill(dead[:, :, None, None], 0)  # unwritten memory may hold NaN
     output = torch.einsum("bhqk,bkhd->bqhd", scores.softmax(-1), value.float())
     return output.to(query.dtype).contiguous()
+
+
+def group_norm(
+    x: Tensor, groups: int, weight: Tensor, bias: Tensor, epsilon: float, activation: Activation
+) -> Tensor:
+    normed = functional.group_norm(x.contiguous().permute(0, 3, 1, 2), groups, weight, bias, epsilon)
+    return PLAIN_ACTIVATIONS[activation](normed.permute(0, 2, 3, 1).contiguous())
 
 
 def _neighbours(maps: Tensor, max_offset: int) -> Iterator[Tensor]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import torch
 
 import aot_kernels
+from aot_kernels.ops import group_norm
 
 FP16, BF16, FP32 = torch.float16, torch.bfloat16, torch.float32
 # Largest error over largest output. A half-precision result is rounded by up to 2⁻¹¹ or 2⁻⁸ of its size.
@@ -113,6 +114,36 @@ class Bank(Case):
         return query, key, value, torch.tensor(self.lengths, dtype=torch.int32, device=device)
 
 
+@dataclass(frozen=True)
+class Norm(Case):
+    height: int
+    width: int
+    channels: int
+    groups: int
+    activation: str = "none"
+    mean: float = 0
+
+    op = staticmethod(group_norm)
+    options = property(lambda self: {"activation": self.activation})
+
+    def inputs(self, device="cpu"):
+        torch.manual_seed(0)
+        x = self._normal(device, self.dtype, self.batch, self.height, self.width, self.channels) + self.mean
+        return x, self.groups, *(self._normal(device, self.dtype, self.channels) for _ in range(2))
+
+    def error(self, backend, device="cpu"):
+        x, groups, weight, bias = self.inputs(device)
+        normed = torch.nn.functional.group_norm(
+            x.double().permute(0, 3, 1, 2), groups, weight.double(), bias.double()
+        )
+        expected = {"none": lambda x: x, "relu": torch.relu, "gelu": torch.nn.functional.gelu}[
+            self.activation
+        ](normed)
+        return float(
+            (self.call(backend, device).permute(0, 3, 1, 2) - expected).abs().max() / expected.abs().max()
+        )
+
+
 # Small enough for Triton's interpreter.
 AWKWARD = {
     "local 1x1": Local(1, 1, 2, 32, 32),
@@ -137,6 +168,9 @@ AWKWARD = {
     "bank views": Bank(33, 70, 2, 24, 40, lengths=(70, 41), batch=2, views=True, bank_dtype=FP32),
     "bank bf16": Bank(9, 77, 2, 64, 64, dtype=BF16),
     "bank sharp": Bank(5, 1100, 1, 16, 24, spread=50),
+    "norm one place": Norm(1, 1, 16, 2),
+    "norm shares": Norm(23, 19, 96, 4, "relu", batch=2, views=True),
+    "norm half": Norm(9, 31, 64, 2, "gelu", mean=8, dtype=FP16),
 }
 
 # Every shape that a model uses, at 480p.

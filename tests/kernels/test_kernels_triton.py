@@ -47,3 +47,9 @@ def test_kernels_compile_and_fit_the_card(capability, dtype, names):
     for name in names:
         assert report[name]["tensor_cores"], name
         assert 0 < report[name]["shared_memory"] <= 1, name
+
+
+@pytest.mark.parametrize("capability", [80, 90])
+def test_group_norm_compiles_and_fills_the_card(capability):
+    programs, processors = without_gpu("norm", capability, interpret=False)
+    assert programs >= processors

@@ -4,6 +4,7 @@ Triton decides at import whether it interprets, so each job needs a process of i
 """
 
 import json
+import math
 import sys
 from types import SimpleNamespace
 
@@ -13,7 +14,7 @@ from triton.backends.compiler import GPUTarget
 
 from aot_kernels import gpu
 from aot_kernels.gpu.common import Card
-from tests.kernels.cases import AWKWARD, model_case
+from tests.kernels.cases import AWKWARD, Norm, model_case
 
 CARDS = {80: Card(108, 163 * 1024, 128), 86: Card(82, 99 * 1024, 128), 90: Card(132, 227 * 1024, 256)}
 
@@ -22,11 +23,8 @@ def interpret():
     return {name: case.error("triton") for name, case in AWKWARD.items()}
 
 
-def compile_for(capability, dtype, *names):
-    """For each call, the share of the card's shared memory that it takes, and whether it uses tensor cores.
-
-    The real launch code runs, so its tiles and Triton's specialisation of its arguments are those of a card.
-    """
+def compiling_for(capability):
+    """Launches then compile, with the tiles and the specialisation of arguments that the card would get."""
     card, compiled = CARDS[int(capability)], []
     triton.runtime.driver.set_active(
         SimpleNamespace(
@@ -35,13 +33,28 @@ def compile_for(capability, dtype, *names):
             get_current_stream=lambda device: 0,
         )
     )
-    gpu.bank.card_of = lambda device: card
+    gpu.bank.card_of = gpu.norm.card_of = lambda device: card
     launch = triton.JITFunction.run
     triton.JITFunction.run = lambda *args, **kwargs: compiled.append(
         launch(*args, **kwargs | {"warmup": True})
     )
+    return card, compiled
 
-    report = {}
+
+def norm_for(capability):
+    """The programs of the decoder's largest GroupNorm at 480p, and the card's processors."""
+    card, compiled = compiling_for(capability)
+    grids, launch = [], triton.JITFunction.run
+    triton.JITFunction.run = lambda *args, **kwargs: grids.append(kwargs["grid"]) or launch(*args, **kwargs)
+    for activation in ("relu", "gelu"):
+        gpu.group_norm(*Norm(121, 213, 128, 8, dtype=torch.float16).inputs(), 1e-5, activation)
+    assert all(kernel.asm["cubin"] for kernel in compiled)
+    return min(map(math.prod, grids)), card.processors
+
+
+def compile_for(capability, dtype, *names):
+    """For each call, the share of the card's shared memory that it takes, and if it uses tensor cores."""
+    (card, compiled), report = compiling_for(capability), {}
     for name in names:
         case = model_case(name, getattr(torch, dtype))
         compiled.clear()
@@ -54,5 +67,5 @@ def compile_for(capability, dtype, *names):
 
 
 if __name__ == "__main__":
-    job = {"interpret": interpret, "compile": compile_for}[sys.argv[1]]
+    job = {"interpret": interpret, "compile": compile_for, "norm": norm_for}[sys.argv[1]]
     print(json.dumps(job(*sys.argv[2:])))

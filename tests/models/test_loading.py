@@ -1,3 +1,4 @@
+import argparse
 import functools
 import http.server
 import logging
@@ -11,6 +12,7 @@ import torch
 import aot
 from aot.models import weights
 from aot.models.catalog import AUTO_ORDER, CATALOG, FALLBACK_MODEL
+from aot.models.checkpoints import read_state
 from tests.parity import cases
 
 
@@ -158,3 +160,19 @@ def test_bf16_is_offered_only_with_the_instructions(deaott_checkpoint, monkeypat
         aot.load("deaott", deaott_checkpoint, "cpu", "bf16")
     monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"amx_bf16": True})
     assert aot.load("deaott", deaott_checkpoint, "cpu", "bf16").precision == "bf16"
+
+
+@pytest.mark.parametrize("prefix", ["_orig_mod.", "module._orig_mod.", "_orig_mod.module."])
+def test_a_checkpoint_loads_as_training_scripts_save_it(deaott, deaott_checkpoint, tmp_path, prefix):
+    state = {prefix + key: x for key, x in read_state(deaott_checkpoint).items()}
+    saved = {
+        "model": "deaott",
+        "model_state_dict": state,
+        "args": argparse.Namespace(lr=0.1, data=["a"]),
+        "epoch": 3,
+    }
+    torch.save(saved, tmp_path / "tuned.pt")
+    assert aot.load("deaott", tmp_path / "tuned.pt", device="cpu").weights_hash == deaott.weights_hash
+    torch.save(saved | {"args": argparse.Namespace(hook=print)}, tmp_path / "tuned.pt")
+    with pytest.raises(aot.ModelError, match="more than tensors and plain values"):
+        aot.load("deaott", tmp_path / "tuned.pt", device="cpu")

@@ -276,7 +276,7 @@ def test_a_step_recorded_once_gives_the_eager_masks(deaott, crowd, monkeypatch):
     options = {"long_term_gap": 1, "max_memory_frames": 4}
     replayed = run(aot.Tracker(deaott, cuda_graph=True, **options), *crowd)
     np.testing.assert_array_equal(replayed, run(aot.Tracker(deaott, **options), *crowd))
-    assert 0 < len(recordings) <= 3
+    assert 0 < len(recordings) <= 3 < len(crowd[0])
 
 
 def test_a_cuda_graph_on_a_cpu_is_refused():

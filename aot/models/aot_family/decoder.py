@@ -6,9 +6,10 @@ from torch import Tensor, nn
 
 from aot.models.aot_family.attention import WIDTH
 from aot.models.aot_family.family import AotFamily, IdentityBank, SlotLogits
+from aot.models.aot_family.norms import ConvNorm
 from aot.models.base import Tensors
 from aot.models.catalog import Spec
-from aot.models.layers import Conv, ConvNorm, resize, size_of
+from aot.models.layers import Conv, resize, size_of
 
 _STRIDES = (16, 8, 4)
 

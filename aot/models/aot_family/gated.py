@@ -8,9 +8,10 @@ from torch import Tensor, nn
 
 from aot.models.aot_family.attention import WIDTH, Block, Recall, Trace, WindowAttention, attend, depthwise
 from aot.models.aot_family.decoder import SingleScale
+from aot.models.aot_family.norms import GroupNorm
 from aot.models.base import Tensors
 from aot.models.catalog import Spec
-from aot.models.layers import GroupNorm
+from aot.models.layers import Linear
 
 _KEY = 128
 _HALF = 2 * WIDTH
@@ -23,7 +24,7 @@ class GatedOutput(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.conv = depthwise(2 * _HALF)
-        self.projection = nn.Linear(2 * _HALF, 2 * WIDTH)
+        self.projection = Linear(2 * _HALF, 2 * WIDTH)
 
     def forward(self, mixed: Tensor, gate: Tensor) -> Tensor:
         return self.projection(self.conv(mixed.mul_(gate)))
@@ -38,18 +39,18 @@ class GatedBlock(Block):
         super().__init__()
         self.first = first
         self.visual_norm = nn.LayerNorm(WIDTH)
-        self.query_value = nn.Linear(WIDTH, _KEY + _HALF)
-        self.visual_gate = nn.Linear(WIDTH, _HALF)
-        self.identity_value = nn.Linear(WIDTH if first else 2 * WIDTH, _HALF)
+        self.query_value = Linear(WIDTH, _KEY + _HALF)
+        self.visual_gate = Linear(WIDTH, _HALF)
+        self.identity_value = Linear(WIDTH if first else 2 * WIDTH, _HALF)
         if not first:
             self.identity_norm = nn.LayerNorm(WIDTH)
-            self.identity_gate = nn.Linear(WIDTH, _HALF)
+            self.identity_gate = Linear(WIDTH, _HALF)
         self.window = WindowAttention(1, _KEY, relative_values=False)
         self.long_out, self.short_out, self.self_out = (GatedOutput() for _ in range(3))
         self.self_norms = nn.ModuleList(nn.LayerNorm(WIDTH) for _ in range(2))
-        self.self_query = nn.Linear(2 * WIDTH, _KEY)
-        self.self_values = nn.ModuleList(nn.Linear(WIDTH, _HALF) for _ in range(2))
-        self.self_gates = nn.ModuleList(nn.Linear(WIDTH, _HALF) for _ in range(2))
+        self.self_query = Linear(2 * WIDTH, _KEY)
+        self.self_values = nn.ModuleList(Linear(WIDTH, _HALF) for _ in range(2))
+        self.self_gates = nn.ModuleList(Linear(WIDTH, _HALF) for _ in range(2))
 
     def entry(self, trace: Trace, identity: Tensor) -> tuple[Tensor, Tensor]:
         if not self.first:

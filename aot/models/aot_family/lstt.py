@@ -4,7 +4,6 @@ from abc import abstractmethod
 from collections.abc import Sequence
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from aot.models.aot_family.attention import (
@@ -18,9 +17,10 @@ from aot.models.aot_family.attention import (
     sine_position,
 )
 from aot.models.aot_family.decoder import SingleScale
+from aot.models.aot_family.norms import GroupNorm
 from aot.models.base import Tensors
 from aot.models.catalog import Spec
-from aot.models.layers import GroupNorm, size_of
+from aot.models.layers import Linear, size_of
 
 
 class TransformerBlock(Block):
@@ -47,11 +47,11 @@ class TransformerBlock(Block):
         super().__init__()
         self.self_heads = self_heads
         self.self_norm, self.memory_norm, self.feed_norm = (nn.LayerNorm(WIDTH) for _ in range(3))
-        self.self_query, self.self_key, self.self_value = (nn.Linear(WIDTH, WIDTH) for _ in range(3))
-        self.self_out, self.long_out, self.short_out = (nn.Linear(WIDTH, WIDTH) for _ in range(3))
+        self.self_query, self.self_key, self.self_value = (Linear(WIDTH, WIDTH) for _ in range(3))
+        self.self_out, self.long_out, self.short_out = (Linear(WIDTH, WIDTH) for _ in range(3))
         self.window = WindowAttention(memory_heads, WIDTH // memory_heads, relative_values=True)
-        self.feed_in, self.feed_out = nn.Linear(WIDTH, 4 * WIDTH), nn.Linear(4 * WIDTH, WIDTH)
-        self.feed_group_norm = GroupNorm(32, 4 * WIDTH)
+        self.feed_in, self.feed_out = Linear(WIDTH, 4 * WIDTH), Linear(4 * WIDTH, WIDTH)
+        self.feed_group_norm = GroupNorm(32, 4 * WIDTH, "gelu")
         self.feed_conv = depthwise(4 * WIDTH)
 
     @abstractmethod
@@ -69,14 +69,14 @@ class TransformerBlock(Block):
         long = attend(trace.query, memory.long_key, memory.long_value, self.window.heads, memory.long_tokens)
         x = self.long_out(long).add_(self.short_out(self.window(trace.query, memory))).add_(x)
 
-        hidden = F.gelu(self.feed_group_norm(self.feed_in(self.feed_norm(x))))
+        hidden = self.feed_group_norm(self.feed_in(self.feed_norm(x)))
         return self.feed_out(self.feed_conv(hidden)).add_(x)
 
 
 class AotBlock(TransformerBlock):
     def __init__(self) -> None:
         super().__init__(self_heads=8, memory_heads=8)
-        self.query, self.value = nn.Linear(WIDTH, WIDTH), nn.Linear(WIDTH, WIDTH)
+        self.query, self.value = Linear(WIDTH, WIDTH), Linear(WIDTH, WIDTH)
 
     def trace(self, normed: Tensor) -> Trace:
         return Trace(self.query(normed), normed)

@@ -9,9 +9,11 @@ from aot.models.aot_family.attention import WIDTH, Recall, Trace, sine_position
 from aot.models.aot_family.encoders import SwinB
 from aot.models.aot_family.family import AotFamily, IdentityBank, SlotLogits
 from aot.models.aot_family.lstt import TransformerBlock
+from aot.models.aot_family.norms import ConvNorm, GroupNorm
+from aot.models.aot_family.winograd import WideConv
 from aot.models.base import Tensors
 from aot.models.catalog import Spec
-from aot.models.layers import Conv, ConvNorm, GroupNorm, resize, size_of
+from aot.models.layers import Conv, Linear, resize, size_of
 
 _WIDTHS = (WIDTH, WIDTH, WIDTH, WIDTH // 2)
 _STRIDES = (16, 16, 8)
@@ -24,8 +26,8 @@ class PyramidBlock(TransformerBlock):
         fine = stride == 8
         super().__init__(self_heads=4 if fine else 8, memory_heads=1)
         self.stride, self.thinning = stride, 2 if fine else 1
-        self.query_value = nn.Linear(WIDTH, 2 * WIDTH)
-        self.identity_key_value = nn.Linear(WIDTH, 1 + WIDTH)
+        self.query_value = Linear(WIDTH, 2 * WIDTH)
+        self.identity_key_value = Linear(WIDTH, 1 + WIDTH)
 
     def trace(self, normed: Tensor) -> Trace:
         return Trace(*self.query_value(normed).chunk(2, -1))
@@ -39,11 +41,11 @@ class ResidualUnit(nn.Module):
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
         self.first = ConvNorm(inputs, outputs, 3)
-        self.second, self.norm = Conv(outputs, outputs, 3), GroupNorm(8, outputs)
+        self.second, self.norm = WideConv(outputs, outputs), GroupNorm(8, outputs)
         self.skip = (
             nn.Identity()
             if inputs == outputs
-            else nn.Sequential(Conv(inputs, outputs, 3), GroupNorm(8, outputs))
+            else nn.Sequential(WideConv(inputs, outputs), GroupNorm(8, outputs))
         )
 
     def forward(self, x: Tensor) -> Tensor:

@@ -1,24 +1,33 @@
-"""The image encoder: Hiera tiny (Ryali et al., arXiv:2306.00989) and the pyramid on top of it."""
+"""The image encoder: Hiera (Ryali et al., arXiv:2306.00989) and the pyramid on top of it."""
 
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from aot.models.layers import Conv, channels_first, channels_last
-from aot.models.sam2.parts import WIDTH, Foldable, as_linear, attend, chained, fine_norm, gelu_, in_bands
+from aot.models.layers import Conv, Linear, channels_first, channels_last
+from aot.models.sam2.parts import WIDTH, Foldable, as_linear, attend, chained, fine_norm, in_bands
 from aot.models.sam2.positions import patch_code
 
-_HEAD_WIDTH = 96
 
-# For each stage, its channels and each block's window; None attends to the whole map.
-# A later stage's first block halves the map, and its window counts the tokens that come in.
-_STAGES = (
-    (96, (8,)),
-    (192, (8, 4)),
-    (384, (4, 14, None, 14, None, 14, None)),
-    (768, (14, 7)),
-)
+class _Shape(NamedTuple):
+    """Each stage doubles the channels and the heads, and its first block halves the map."""
+
+    channels: int
+    heads: int
+    depths: tuple[int, ...]
+    windows: tuple[int, ...]
+    global_blocks: tuple[int, ...]
+    """These attend to the whole map."""
+    background: int = 7
+
+
+_SHAPES = {
+    "Hiera-T": _Shape(96, 1, (1, 2, 7, 2), (8, 4, 14, 7), (5, 7, 9)),
+    "Hiera-S": _Shape(96, 1, (1, 2, 11, 2), (8, 4, 14, 7), (7, 10, 13)),
+    "Hiera-B+": _Shape(112, 2, (2, 3, 16, 3), (8, 4, 14, 7), (12, 16, 20), 14),
+    "Hiera-L": _Shape(144, 2, (2, 6, 36, 4), (8, 4, 16, 8), (23, 33, 43)),
+}
 
 
 class Pyramid(NamedTuple):
@@ -50,16 +59,16 @@ def _from_windows(x: Tensor, window: int, height: int, width: int) -> Tensor:
 
 
 class _Block(Foldable):
-    def __init__(self, channels: int, out: int, window: int | None) -> None:
+    def __init__(self, channels: int, out: int, window: int | None, head_width: int) -> None:
         super().__init__()
-        self.window = window
+        self.window, self.head_width = window, head_width
         self.attention_norm = fine_norm(channels)
-        self.shortcut = nn.Linear(channels, out) if channels != out else None
-        self.qkv = nn.Linear(channels, 3 * out)
-        self.out = nn.Linear(out, out)
+        self.shortcut = Linear(channels, out) if channels != out else None
+        self.qkv = Linear(channels, 3 * out)
+        self.out = Linear(out, out)
         self.feed_norm = fine_norm(out)
-        self.widen = nn.Linear(out, 4 * out)
-        self.narrow = nn.Linear(4 * out, out)
+        self.widen = Linear(out, 4 * out, activation="gelu")
+        self.narrow = Linear(4 * out, out)
 
     def fold(self) -> None:
         """Keys and values lose their biases, so that a window's padding is zeros after the projection too.
@@ -73,12 +82,12 @@ class _Block(Foldable):
         self.key_value: nn.Module = as_linear(torch.cat((key, value)))
         self.aim: nn.Module = nn.Identity()
         del self.qkv
-        if key.shape[1] == _HEAD_WIDTH:
+        if key.shape[1] == self.head_width:
             # Tokens no wider than a head can be their own keys and values, which saves most where they are
             # most numerous: the key layer moves to the queries, and the value layer into the output's.
             self.key_value = nn.Identity()
-            self.out = chained(as_linear(torch.block_diag(*value.split(_HEAD_WIDTH))), self.out)
-            aim = as_linear(torch.block_diag(*key.split(_HEAD_WIDTH)).T)
+            self.out = chained(as_linear(torch.block_diag(*value.split(self.head_width))), self.out)
+            aim = as_linear(torch.block_diag(*key.split(self.head_width)).T)
             if self.shortcut is None:
                 self.query = chained(self.query, aim)
             else:
@@ -95,34 +104,37 @@ class _Block(Foldable):
         if self.shortcut is not None:
             x, query, query_window = _halve(self.shortcut(normed)), self.aim(_halve(query)), window // 2
         query, source = _to_windows(query, query_window), _to_windows(self.key_value(normed), window)
-        if source.shape[2] == _HEAD_WIDTH:  # the heads share their keys, so each is just more queries
-            attended = attend(query.reshape(query.shape[0], -1, _HEAD_WIDTH), source, source, 1).reshape_as(
-                query
-            )
+        if source.shape[2] == self.head_width:  # the heads share their keys, so each is just more queries
+            attended = attend(
+                query.reshape(query.shape[0], -1, self.head_width), source, source, 1
+            ).reshape_as(query)
         else:
             key, value = source.chunk(2, -1)
-            attended = attend(query, key, value, query.shape[2] // _HEAD_WIDTH)
+            attended = attend(query, key, value, query.shape[2] // self.head_width)
         return self.out(_from_windows(attended, query_window, x.shape[1], x.shape[2])).add_(x)
 
     def _feed(self, x: Tensor) -> Tensor:
-        return self.narrow(gelu_(self.widen(self.feed_norm(x)))).add_(x)
+        return self.narrow(self.widen(self.feed_norm(x))).add_(x)
 
 
 class ImageEncoder(Foldable):
-    def __init__(self) -> None:
+    def __init__(self, name: str) -> None:
         super().__init__()
-        channels = _STAGES[0][0]
+        shape = _SHAPES[name]
+        channels, window = shape.channels, shape.windows[0]
+        self.channels, widths = channels, [channels << stage for stage in range(4)]
         self.patches = Conv(3, channels, 7, stride=4)
-        self.background = nn.Parameter(torch.empty(1, channels, 7, 7))
-        self.window_pattern = nn.Parameter(torch.empty(1, channels, 8, 8))
+        self.background = nn.Parameter(torch.empty(1, channels, shape.background, shape.background))
+        self.window_pattern = nn.Parameter(torch.empty(1, channels, window, window))
         self.blocks = nn.ModuleList()
-        for out, windows in _STAGES:
-            for window in windows:
-                self.blocks.append(_Block(channels, out, window))
-                channels = out
-        self.from_deepest, self.from_coarse = Conv(768, WIDTH), Conv(384, WIDTH)
-        self.from_middle: nn.Linear | Conv = Conv(192, WIDTH)
-        self.from_fine: nn.Linear | Conv = Conv(96, WIDTH)
+        for out, depth, own_window in zip(widths, shape.depths, shape.windows, strict=True):
+            for _ in range(depth):  # a block that halves the map keeps the window of the tokens that come in
+                whole = len(self.blocks) in shape.global_blocks
+                self.blocks.append(_Block(channels, out, None if whole else window, widths[0] // shape.heads))
+                channels, window = out, own_window
+        self.from_deepest, self.from_coarse = Conv(widths[3], WIDTH), Conv(widths[2], WIDTH)
+        self.from_middle: Linear | Conv = Conv(widths[1], WIDTH)
+        self.from_fine: Linear | Conv = Conv(widths[0], WIDTH)
         self.to_middle, self.to_fine = Conv(WIDTH, 64), Conv(WIDTH, 32)
 
     def fold(self) -> None:

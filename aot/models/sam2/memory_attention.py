@@ -73,17 +73,19 @@ class MemoryAttention(nn.Module):
         self.pointer_ages = nn.Linear(WIDTH, MEMORY_WIDTH)
 
     def forward(self, coarse: Tensor, memory: Memory) -> Tensor:
-        """One frame's map at stride 16 to `[objects, tokens, WIDTH]`."""
+        """A map at stride 16, one for all objects or one for each, to `[objects, tokens, WIDTH]`."""
         side = coarse.shape[1]
         turns = rotations(side, coarse.device)
-        x = coarse.flatten(1, 2).add(sine_code(side, WIDTH, coarse.device), alpha=0.1).to(coarse.dtype)
+        tokens = coarse.flatten(1, 2).add(sine_code(side, WIDTH, coarse.device), alpha=0.1).to(coarse.dtype)
         first, *others = cast(list[_Layer], self.layers)
-        shared = first.look_around(x, turns)  # objects differ only once they have read their memory
+        # On one map, objects differ only once they have read their memory.
+        shared = first.look_around(tokens, turns) if len(tokens) == 1 else None
         way = AxialRecall if coarse.is_cpu and not torch.compiler.is_compiling() else Recall
         results = []
         for start in range(0, memory.long_lengths.shape[0], OBJECTS_AT_ONCE):
-            recall = way(*self._tokens(memory, slice(start, start + OBJECTS_AT_ONCE), side, x.dtype), turns)
-            x = first.look_back(*shared, recall)
+            objects = slice(start, start + OBJECTS_AT_ONCE)
+            recall = way(*self._tokens(memory, objects, side, tokens.dtype), turns)
+            x = first.look_back(*(shared or first.look_around(tokens[objects], turns)), recall)
             for layer in others:
                 x = layer.look_back(*layer.look_around(x, turns), recall)
             results.append(x)

@@ -5,8 +5,8 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
-from aot.models.layers import Conv
-from aot.models.sam2.parts import MEMORY_WIDTH, WIDTH, Foldable, Shrink, as_linear, fine_norm, gelu_, in_bands
+from aot.models.layers import Conv, Linear
+from aot.models.sam2.parts import MEMORY_WIDTH, WIDTH, Foldable, Shrink, as_linear, fine_norm, in_bands
 
 
 class _Mixer(Foldable):
@@ -16,8 +16,8 @@ class _Mixer(Foldable):
         super().__init__()
         self.spread = Conv(WIDTH, WIDTH, 7, groups=WIDTH)
         self.norm = fine_norm(WIDTH)
-        self.widen = nn.Linear(WIDTH, 4 * WIDTH)
-        self.narrow = nn.Linear(4 * WIDTH, WIDTH)
+        self.widen = Linear(WIDTH, 4 * WIDTH, activation="gelu")
+        self.narrow = Linear(4 * WIDTH, WIDTH)
         self.scale = nn.Parameter(torch.empty(WIDTH))
 
     def fold(self) -> None:
@@ -28,7 +28,7 @@ class _Mixer(Foldable):
         return in_bands(self._feed, self.spread(x), self.widen.out_features).add_(x)
 
     def _feed(self, x: Tensor) -> Tensor:
-        return self.narrow(gelu_(self.widen(self.norm(x))))
+        return self.narrow(self.widen(self.norm(x)))
 
 
 class MemoryEncoder(nn.Module):

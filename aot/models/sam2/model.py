@@ -10,7 +10,8 @@ from aot.models.layers import place_layers
 from aot.models.sam2 import keys
 from aot.models.sam2.decoder import MaskDecoder, Proposal
 from aot.models.sam2.hiera import ImageEncoder, Pyramid
-from aot.models.sam2.memory_attention import MAP_FRAMES, OBJECTS_AT_ONCE, POINTER_FRAMES, MemoryAttention
+from aot.models.sam2.int8 import quantise
+from aot.models.sam2.memory_attention import OBJECTS_AT_ONCE, POINTER_FRAMES, MemoryAttention
 from aot.models.sam2.memory_encoder import MemoryEncoder
 from aot.models.sam2.parts import MEMORY_WIDTH, STRIDE, WIDTH, Foldable, Perceptron
 from aot.models.sam2.positions import grid_code
@@ -24,8 +25,9 @@ _ABSENT_LOGIT = -1024.0
 _IMAGENET_MEAN, _IMAGENET_DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 _FIXED_SCRATCH = 32 * 2**20
-# Bytes for each token of the frame, in fp32. Attention's is for each ten references of an object.
-_ENCODER_SCRATCH, _ATTENTION_SCRATCH, _OBJECT_SCRATCH = 48 * 2**10, 64 * 2**10, 20 * 2**10
+# Bytes for each token of the frame, in fp32. The encoder's is for each of its first channels, and
+# attention's for each ten references of an object.
+_ENCODER_SCRATCH, _ATTENTION_SCRATCH, _OBJECT_SCRATCH = 512, 64 * 2**10, 20 * 2**10
 
 
 class Sam2(Model):
@@ -36,7 +38,7 @@ class Sam2(Model):
     def __init__(self, spec: Spec) -> None:
         super().__init__()
         self.spec = spec
-        self.encoder = ImageEncoder()
+        self.encoder = ImageEncoder(spec.encoder)
         self.memory_attention = MemoryAttention()
         self.memory_encoder = MemoryEncoder()
         self.prompts = PromptEncoder()
@@ -49,17 +51,24 @@ class Sam2(Model):
             if isinstance(module, Foldable):
                 module.fold()
         waves = self.prompts.waves.to(device, copy=True)
-        self.device, self.dtype = device, dtype
-        place_layers(self, device, dtype)
+        self.device, self.dtype, self.int8 = device, dtype, dtype == torch.int8
+        if self.int8:
+            self.dtype = torch.float32
+            for network in (self.encoder.blocks, self.memory_attention.layers, self.memory_encoder):
+                quantise(network)
+        place_layers(self, device, self.dtype)
         self.prompts.waves.data = waves  # in half precision, phases of many turns would be lost
         self.mean = 255 * torch.tensor(_IMAGENET_MEAN, device=device)[:, None, None]
         self.deviation = 255 * torch.tensor(_IMAGENET_DEVIATION, device=device)[:, None, None]
+        assert self.spec.budget
+        whole, zoomed = self.spec.budget.sides_on(device.type)
         self.traits = Traits(
             group_size=1,
             long_term_gap=self.spec.long_term_gap,
-            max_size=1024 if device.type == "cuda" else 512,
+            max_size=whole,
             merge="highest",
             remembers_mask=False,
+            zoomed_size=zoomed,
         )
 
     def working_size(self, source: Size, max_size: int) -> Size:
@@ -69,11 +78,13 @@ class Sam2(Model):
 
     def layout(self, size: Size) -> Layout:
         shapes = ((size.height * size.width // STRIDE**2, MEMORY_WIDTH), (WIDTH,))
-        return Layout(long=shapes, short=shapes, short_frames=(MAP_FRAMES, POINTER_FRAMES))
+        assert self.spec.budget
+        return Layout(long=shapes, short=shapes, short_frames=(self.spec.budget.maps, POINTER_FRAMES))
 
     def scratch_bytes(self, size: Size, groups: int, entries: int = 1) -> int:
         attending = min(groups, OBJECTS_AT_ONCE) * -(-entries // 10)
-        a_token = _ENCODER_SCRATCH + attending * _ATTENTION_SCRATCH + groups * _OBJECT_SCRATCH
+        encoding = _ENCODER_SCRATCH * self.encoder.channels
+        a_token = encoding + attending * _ATTENTION_SCRATCH + groups * _OBJECT_SCRATCH
         return _FIXED_SCRATCH + a_token * size.height * size.width // STRIDE**2
 
     def resize_frame(self, frame: Tensor, size: Size) -> Tensor:
@@ -112,7 +123,8 @@ class Sam2(Model):
         logits, token, present = trace
         coverage = interpolate(logits[:, None], scale_factor=4, mode="bilinear")[:, 0].sigmoid_()
         remembered = self.memory_encoder(Pyramid(*features).coarse, coverage, present)
-        return Entry(long=(), short=(remembered, self._point_at(token, present)))
+        both = remembered, self._point_at(token, present)
+        return Entry(long=both, short=both)
 
     def memorise_reference(self, features: Tensors, masks: Tensor, slots: int) -> Entry:
         frame, coverage = Pyramid(*features), masks.to(self.dtype)
@@ -123,8 +135,8 @@ class Sam2(Model):
         pointer = self._point_at(proposal.best(proposal.tokens), present & (proposal.presence > 0))
         return Entry(long=(self.memory_encoder(frame.coarse, coverage, present), pointer), short=())
 
-    def select(self, features: Tensors, points: Tensor, kinds: Tensor) -> Tensor:
-        """The logits, `[height, width]` at stride 4, of the object that some points mean.
+    def select(self, features: Tensors, points: Tensor, kinds: Tensor) -> tuple[Tensor, Tensor]:
+        """The logits, `[height, width]` at stride 4, of the object that some points mean, and their quality.
 
         `points` is fp32 `[count, 2]`, x and y as fractions of the picture; `kinds` has their `PointKind`.
         """
@@ -133,11 +145,12 @@ class Sam2(Model):
         proposal = self._propose(frame, image, self.prompts.of_points(points, kinds))
         candidates = self.decoder.draw(proposal, frame)
         plain, surest = candidates[0, 0], proposal.best(candidates)[0]
+        quality = proposal.best(proposal.quality)[0]
         if len(points) == 1:  # one click may mean a part as well as the whole
-            return surest
+            return surest, quality
         # SAM 2's test of stability: the area changes by 2 % at most as the threshold moves by ±0.05.
         stable = (plain > 0.05).sum() >= 0.98 * (plain > -0.05).sum()
-        return torch.where(stable, plain, surest)
+        return torch.where(stable, plain, surest), torch.where(stable, proposal.quality[0, 0], quality)
 
     def _propose(self, frame: Pyramid, image: Tensor, points: Tensor) -> Proposal:
         grid = grid_code(self.prompts.waves, frame.coarse.shape[1])

@@ -7,7 +7,7 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
-from aot.models.layers import Conv
+from aot.models.layers import Conv, Linear
 
 WIDTH = 256
 """Channels of a token, and of an object pointer."""
@@ -21,7 +21,7 @@ _BAND_VALUES = 2**21
 
 def gelu_(x: Tensor) -> Tensor:
     """GELU in place: on a CPU, fresh pages for a wide layer's output cost as much as the function."""
-    return torch.ops.aten.gelu_(x)
+    return torch.ops.aten.gelu_(x) if hasattr(torch.ops.aten, "gelu_") else nn.functional.gelu(x)
 
 
 def in_bands(apply: Callable[[Tensor], Tensor], x: Tensor, widest: int, step: int = 1) -> Tensor:
@@ -41,14 +41,15 @@ def fine_norm(channels: int) -> nn.LayerNorm:
     return nn.LayerNorm(channels, eps=1e-6)
 
 
-def as_linear(weight: Tensor, bias: Tensor | None = None) -> nn.Linear:
-    layer = nn.Linear(weight.shape[1], weight.shape[0], bias=bias is not None, device="meta")
+def as_linear(weight: Tensor, bias: Tensor | None = None) -> Linear:
+    with torch.device("meta"):
+        layer = Linear(weight.shape[1], weight.shape[0], bias is not None)
     values = {"weight": weight} if bias is None else {"weight": weight, "bias": bias}
     layer.load_state_dict({name: value.float().contiguous() for name, value in values.items()}, assign=True)
     return layer.requires_grad_(False)
 
 
-def chained(first: nn.Linear | Conv, second: nn.Linear | Conv) -> nn.Linear:
+def chained(first: nn.Linear | Conv, second: nn.Linear | Conv) -> Linear:
     """One linear layer that does what two pointwise layers do in turn."""
     outer = second.weight.flatten(1).double()
     bias = outer.new_zeros(len(outer)) if first.bias is None else outer @ first.bias.double()
@@ -81,11 +82,12 @@ class Perceptron(nn.ModuleList):
     """Linear layers through these widths, with a ReLU between each two."""
 
     def __init__(self, *widths: int) -> None:
-        super().__init__(nn.Linear(channels, out) for channels, out in pairwise(widths))
+        hidden = (Linear(channels, out, activation="relu") for channels, out in pairwise(widths[:-1]))
+        super().__init__([*hidden, Linear(*widths[-2:])])
 
     def forward(self, x: Tensor) -> Tensor:
-        for index, layer in enumerate(self):
-            x = layer(x.relu_() if index else x)
+        for layer in self:
+            x = layer(x)
         return x
 
 
@@ -94,10 +96,10 @@ class Projections(nn.Module):
 
     def __init__(self, source: int = WIDTH, inner: int = WIDTH) -> None:
         super().__init__()
-        self.query = nn.Linear(WIDTH, inner)
-        self.key = nn.Linear(source, inner)
-        self.value = nn.Linear(source, inner)
-        self.out = nn.Linear(inner, WIDTH)
+        self.query = Linear(WIDTH, inner)
+        self.key = Linear(source, inner)
+        self.value = Linear(source, inner)
+        self.out = Linear(inner, WIDTH)
 
 
 def attend(query: Tensor, key: Tensor, value: Tensor, heads: int) -> Tensor:

@@ -7,7 +7,7 @@ import typer
 
 from aot import AotError, InputError
 from aot.errors import ChoiceError
-from aot_app.cli import bench, evaluate, export, models, segment, serve, stream
+from aot_app.cli import bench, doctor, evaluate, export, models, segment, serve, stream
 from aot_app.cli.common import console, flag_of
 
 app = typer.Typer(
@@ -22,6 +22,7 @@ app.command("eval")(evaluate.evaluate)
 app.command()(serve.serve)
 app.command()(stream.stream)
 app.command()(bench.bench)
+app.command()(doctor.doctor)
 app.add_typer(models.models, name="models")
 
 

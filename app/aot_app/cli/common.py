@@ -20,7 +20,7 @@ CheckpointOption = Annotated[
     Path | None, typer.Option(envvar="AOT_CHECKPOINT", help="Weights to use in place of the installed ones.")
 ]
 DeviceOption = Annotated[str, typer.Option(envvar="AOT_DEVICE", help="auto, cpu, cuda or cuda:N.")]
-PrecisionOption = Annotated[str, typer.Option(envvar="AOT_PRECISION", help="auto, fp32, fp16 or bf16.")]
+PrecisionOption = Annotated[str, typer.Option(envvar="AOT_PRECISION", help="auto, fp32, fp16, bf16 or int8.")]
 
 
 def flag_of(option: str) -> str:

@@ -5,5 +5,6 @@ No launch reads a tensor on the host or tunes itself, so all can be captured in 
 
 from aot_kernels.gpu.bank import bank_attention
 from aot_kernels.gpu.local import local_attention, local_correlation
+from aot_kernels.gpu.norm import group_norm
 
-__all__ = ["bank_attention", "local_attention", "local_correlation"]
+__all__ = ["bank_attention", "group_norm", "local_attention", "local_correlation"]

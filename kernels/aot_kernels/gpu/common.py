@@ -51,6 +51,12 @@ def block_for(size: int, largest: int | None = None) -> int:
 
 
 @triton.jit
+def nothing() -> None:
+    """Shows that a kernel can be built and launched."""
+    tl.program_id(0)
+
+
+@triton.jit
 def load_rows(
     starts: tl.tensor, wanted: tl.tensor, channels: tl.tensor, stride: tl.tensor, width: tl.constexpr
 ) -> tl.tensor:

@@ -5,6 +5,8 @@ import math
 import torch
 from torch import Tensor
 
+from aot_kernels import private
+
 QUERY_BLOCK = 2048
 KEY_BLOCK = 1024
 FUSED_KEY_BLOCK = 4096  # the fused kernel tiles a block further, so this only bounds the fp32 copy
@@ -18,7 +20,8 @@ def bank_attention(query: Tensor, key: Tensor, value: Tensor, lengths: Tensor | 
     if not all(1 <= length <= capacity for length in live):
         raise ValueError(f"lengths must be from 1 to the capacity, {capacity}, not {live}")
     # Torch's CPU flash kernel keeps its scores in cache, but takes only keys and values of one width.
-    attend = _attend_fused if query.is_cpu and dim == value.shape[-1] else _attend_by_products
+    fused = query.is_cpu and dim == value.shape[-1] and private.works("flash attention")
+    attend = _attend_fused if fused else _attend_by_products
     queries, keys, values = (tensor.transpose(1, 2) for tensor in (query.float(), key, value))
     outputs = [
         attend(queries[item], keys[item, :, :length], values[item, :, :length]).transpose(0, 1)
@@ -32,10 +35,7 @@ def _attend_fused(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
     """[heads, tokens, dim] throughout. Blocks are merged by their shares of the softmax's denominator."""
     size = _even_block(key.shape[1], FUSED_KEY_BLOCK)
     parts = (
-        # What `scaled_dot_product_attention` calls; only this form returns the log of the denominator.
-        torch.ops.aten._scaled_dot_product_flash_attention_for_cpu(
-            *map(_as_flash_input, (query, keys, values))
-        )
+        private.flash_attention(*map(_as_flash_input, (query, keys, values)))
         for keys, values in zip(key.split(size, 1), value.split(size, 1), strict=True)
     )
     output, log_total = next(parts)
@@ -52,27 +52,31 @@ def _as_flash_input(block: Tensor) -> Tensor:
 
 def _attend_by_products(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
     """[heads, tokens, dim] throughout. An online softmax in base 2, as exp2 is twice as fast as exp."""
-    heads, queries, dim = query.shape
-    scale = math.log2(math.e) / math.sqrt(dim)
-    output = query.new_empty(heads, queries, value.shape[-1])
-    rows, size = _even_block(queries, QUERY_BLOCK), _even_block(key.shape[1], KEY_BLOCK)
-    scratch = query.new_empty(heads * rows * size)
-    for tile, mixed in zip(query.split(rows, 1), output.split(rows, 1), strict=True):
+    scale = math.log2(math.e) / math.sqrt(query.shape[-1])
+    rows, size = _even_block(query.shape[1], QUERY_BLOCK), _even_block(key.shape[1], KEY_BLOCK)
+    outputs = []
+    for tile in (query * scale).split(rows, 1):
         peak = tile.new_full((*tile.shape[:2], 1), -math.inf)
-        total = torch.zeros_like(peak)
-        for block, (keys, values) in enumerate(zip(key.split(size, 1), value.split(size, 1), strict=True)):
-            scores = scratch[: peak.numel() * keys.shape[1]].view(heads, -1, keys.shape[1])
-            scores.baddbmm_(tile, keys.float().mT, beta=0, alpha=scale)
+        total, mixed = torch.zeros_like(peak), None
+        for keys, values in zip(key.split(size, 1), value.split(size, 1), strict=True):
+            scores = _product(tile, keys.float().mT)
             previous, peak = peak, torch.maximum(peak, scores.amax(-1, keepdim=True))
             weights = scores.sub_(peak).clamp_min_(LOWEST_EXPONENT).exp2_()
             decay = previous.sub_(peak).clamp_min_(LOWEST_EXPONENT).exp2_()
             total = torch.addcmul(weights.sum(-1, keepdim=True), total, decay)
-            if block == 0:
-                torch.bmm(weights, values.float(), out=mixed)
-            else:
-                mixed.mul_(decay).baddbmm_(weights, values.float())
-        mixed.div_(total)
-    return output
+            part = _product(weights, values.float())
+            mixed = part if mixed is None else part.addcmul_(mixed, decay)
+        assert mixed is not None
+        outputs.append(mixed.div_(total))
+    return outputs[0] if len(outputs) == 1 else torch.cat(outputs, 1)
+
+
+def _product(left: Tensor, right: Tensor) -> Tensor:
+    """`left @ right` for `[heads, rows, columns]`."""
+    dense = right.is_contiguous() or right.mT.is_contiguous()
+    if len(left) == 1 and dense and left.is_cpu and private.prefers_linear():
+        return private.linear(left, right[0].T)
+    return left @ right
 
 
 def _even_block(count: int, largest: int) -> int:

@@ -1,5 +1,7 @@
 """Our SAM 2.1, in the tracker, against `transformers`."""
 
+import os
+
 import numpy as np
 import pytest
 import torch
@@ -8,10 +10,11 @@ import aot
 from aot.models.base import PRECISIONS
 from aot.models.catalog import CATALOG, CLICK_MODEL
 from aot.models.checkpoints import load_checkpoint
+from aot.models.devices import has_int8
 from aot.models.sam2 import memory_attention
 from aot.models.weights import pull
 from aot.types import Size
-from benchmarks.sam2_peer import Peer, scene
+from benchmarks.sam2_peer import Peer, load_peer, scene
 
 SIDE, SOURCE = 192, Size(180, 320)
 
@@ -47,7 +50,7 @@ def test_logits_match_through_a_late_object_a_correction_and_an_absence(sam, pee
     peers[2].session.cache = peers[1].session.cache
     told = {0: 1, 2: 2, 5: 1, 9: 2}
     gone = range(8, 11)
-    tracker = aot.Tracker(sam, max_size=SIDE, bank_dtype="fp32")
+    tracker = aot.Tracker(sam, max_size=SIDE, zoom=False, bank_dtype="fp32")
     predicted_absent = []
     for index in range(21):
         frame, labels = scene(index, SOURCE, hidden=(2,) if index in gone else ())
@@ -67,7 +70,7 @@ def test_logits_match_through_a_late_object_a_correction_and_an_absence(sam, pee
 
 
 def test_masks_match_with_fp16_banks_on_a_clip_longer_than_memory(sam, peer_model):
-    tracker, peer = aot.Tracker(sam, max_size=SIDE), Peer(peer_model)
+    tracker, peer = aot.Tracker(sam, max_size=SIDE, zoom=False), Peer(peer_model)
     frame, labels = scene(0, SOURCE)
     tracker.step(frame, labels)
     for object_id in (1, 2):
@@ -125,3 +128,40 @@ def test_objects_too_small_for_the_working_size_keep_a_pixel_each(sam):
         [[100, 50]],
     ]
     assert (resized == 3).sum() == 64 * 128 - 2
+
+
+@pytest.mark.parametrize("name", ["sam2.1-small", "sam2.1-base-plus", "sam2.1-large"])
+def test_a_larger_model_matches_transformers(name, monkeypatch):
+    if not os.environ.get("AOT_TEST_LARGE"):
+        pytest.skip("downloads 1.4 GB; set AOT_TEST_LARGE=1")
+    model, peer = aot.load(name, device="cpu"), ExactPeer(load_peer(SIDE, name))
+    readings, read = [], model.read
+    monkeypatch.setattr(model, "read", lambda *arguments: readings.append(read(*arguments)) or readings[-1])
+    tracker, (frame, labels) = (
+        aot.Tracker(model, max_size=SIDE, zoom=False, bank_dtype="fp32"),
+        scene(0, SOURCE),
+    )
+    tracker.step(frame, labels == 1)
+    peer.give_mask(0, 1, labels == 1)
+    peer.logits(0, frame)
+    for index in (1, 2, 3):
+        frame, _ = scene(index, SOURCE)
+        tracker.step(frame)
+        torch.testing.assert_close(
+            readings[-1].logits[0, 1], peer.logits(index, frame)[0, 0], atol=5e-4, rtol=0
+        )
+
+
+def test_the_fast_model_is_tinys_weights_on_a_smaller_budget(sam):
+    fast = aot.load("sam2.1-tiny-fast", device="cpu")
+    assert fast.weights_hash == sam.weights_hash
+    assert fast.precision == ("int8" if has_int8(fast.device) else "fp32")
+    assert aot.load(checkpoint=pull(CLICK_MODEL), device="cpu").name == CLICK_MODEL
+    rounded = load_checkpoint(CATALOG[fast.name], pull(fast.name))
+    rounded.place(fast.device, torch.int8)  # by the plain twin where the instructions are missing
+    tracker = aot.Tracker(rounded)
+    tracker.step(*scene(0, SOURCE))
+    frame, truth = scene(1, SOURCE)
+    assert overlap(tracker.step(frame).labels > 0, truth > 0) > 0.95
+    with pytest.raises(aot.InputError, match="int8 is for the SAM"):
+        aot.load("deaott", precision="int8", download=False)

@@ -5,7 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from aot.models.base import Tensors
-from aot.models.layers import Conv
+from aot.models.layers import Conv, Linear
 
 _WINDOW, _SHIFT, _HEAD_DIM = 7, 3, 32
 
@@ -45,9 +45,9 @@ class SwinBlock(nn.Module):
         super().__init__()
         self.shifted = shifted
         self.norm1, self.norm2 = nn.LayerNorm(width), nn.LayerNorm(width)
-        self.qkv, self.proj = nn.Linear(width, 3 * width), nn.Linear(width, width)
+        self.qkv, self.proj = Linear(width, 3 * width), Linear(width, width)
         self.offset_bias = nn.Parameter(torch.empty((2 * _WINDOW - 1) ** 2, width // _HEAD_DIM))
-        self.fc1, self.fc2 = nn.Linear(width, 4 * width), nn.Linear(4 * width, width)
+        self.fc1, self.fc2 = Linear(width, 4 * width, activation="gelu"), Linear(4 * width, width)
 
     def forward(self, x: Tensor, offset_index: Tensor, seam_penalty: Tensor) -> Tensor:
         batch, height, width, _ = x.shape
@@ -63,14 +63,14 @@ class SwinBlock(nn.Module):
         if self.shifted:
             mixed = mixed.roll((_SHIFT, _SHIFT), (1, 2))
         x = x + self.proj(mixed[:, :height, :width].contiguous())
-        return x + self.fc2(F.gelu(self.fc1(self.norm2(x))))
+        return x + self.fc2(self.fc1(self.norm2(x)))
 
 
 class PatchMerge(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
         self.norm = nn.LayerNorm(4 * width)
-        self.reduction = nn.Linear(4 * width, 2 * width, bias=False)
+        self.reduction = Linear(4 * width, 2 * width, bias=False)
 
     def forward(self, x: Tensor) -> Tensor:
         corners = [x[:, row::2, column::2] for column in (0, 1) for row in (0, 1)]

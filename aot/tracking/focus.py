@@ -1,0 +1,171 @@
+"""Where zoom looks for an object, from where it last saw it. Plain arithmetic on the host."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import cv2
+import numpy as np
+
+from aot.types import Size
+
+MARGIN = 1.6
+"""A window's sides over its object's."""
+_LONGEST_ASPECT = 1.8
+_MOST_MAGNIFIED = 3.5
+"""Network pixels to a source pixel. More would show blur, and leave out the surroundings."""
+# The share of the frame's area under which an object gets a window, and over which it loses it again.
+_ENTER, _LEAVE = 0.35, 0.45
+_SHRINK = 0.93
+"""Of its extent, what an object keeps at least, so that a window stays on all of one that is half hidden."""
+_SEARCH = 2.0
+"""How much wider a window is while its object is hidden."""
+_NEARBY_FRAMES, _NEARBY_EVERY = 30, 8
+"""A hidden object is looked for where it was on each of so many frames, and then on every so many."""
+_LOOSE = 6
+"""A view with this many times the area that an object wants gives too coarse a shape to keep."""
+
+
+class Window(NamedTuple):
+    """In source pixels, without `right` and `bottom`. An object's own box is one too."""
+
+    left: float
+    top: float
+    right: float
+    bottom: float
+
+    @property
+    def width(self) -> float:
+        return self.right - self.left
+
+    @property
+    def height(self) -> float:
+        return self.bottom - self.top
+
+    @property
+    def area(self) -> float:
+        return self.width * self.height
+
+    @property
+    def centre(self) -> tuple[float, float]:
+        return (self.left + self.right) / 2, (self.top + self.bottom) / 2
+
+    @property
+    def slices(self) -> tuple[slice, slice]:
+        return slice(int(self.top), int(self.bottom)), slice(int(self.left), int(self.right))
+
+    def joined(self, other: "Window") -> "Window":
+        return Window(*map(min, self[:2], other[:2]), *map(max, self[2:], other[2:]))
+
+
+@dataclass(frozen=True)
+class Lens:
+    """The windows that a frame of one size offers a network of one side."""
+
+    source: Size
+    side: int
+
+    @property
+    def whole(self) -> Window:
+        return Window(0, 0, self.source.width, self.source.height)
+
+    def around(self, x: float, y: float, width: float, height: float, share: float = _ENTER) -> Window:
+        """In whole pixels and inside the frame. One larger than `share` of the frame is the frame."""
+        least = max(self.side / _MOST_MAGNIFIED, max(width, height) / _LONGEST_ASPECT)
+        height, width = (
+            min(math.ceil(max(n, least)), most) for n, most in zip((height, width), self.source, strict=True)
+        )
+        if width * height > share * self.whole.area:
+            return self.whole
+        left = min(max(round(x - width / 2), 0), self.source.width - width)
+        top = min(max(round(y - height / 2), 0), self.source.height - height)
+        return Window(left, top, left + width, top + height)
+
+    def on(self, box: Window, margin: float = MARGIN) -> Window:
+        return self.around(*box.centre, box.width * margin, box.height * margin)
+
+    def cuts(self, window: Window, box: Window) -> bool:
+        """Whether what was seen in a window reaches an edge beyond which the frame goes on."""
+        near = window.width / 100, window.height / 100
+        return any(
+            edge != limit and abs(edge - reach) <= near[index % 2]
+            for index, (edge, reach, limit) in enumerate(zip(window, box, self.whole, strict=True))
+        )
+
+
+@dataclass(frozen=True)
+class Focus:
+    """What is known of an object's place. Snapshots hold it."""
+
+    x: float
+    y: float
+    width: float
+    height: float
+    dx: float = 0.0
+    dy: float = 0.0
+    hidden: int = 0
+    """Frames since it was seen."""
+    zoomed: bool = False
+
+    @classmethod
+    def on(cls, lens: Lens, box: Window) -> Self:
+        return cls(*box.centre, box.width, box.height)._settled(lens)
+
+    def after(self, lens: Lens, box: Window | None) -> "Focus":
+        """With one more frame, which showed the object in `box`."""
+        if box is None:
+            return replace(self, hidden=self.hidden + 1)
+        x, y = box.centre
+        width, height = max(box.width, _SHRINK * self.width), max(box.height, _SHRINK * self.height)
+        dx, dy = x - self.x, y - self.y
+        if self.hidden or math.hypot(dx, dy) > 4 * max(width, height):  # a jump says nothing of the next move
+            return Focus(x, y, width, height)._settled(lens)
+        return Focus(x, y, width, height, (dx + self.dx) / 2, (dy + self.dy) / 2, 0, self.zoomed)._settled(
+            lens
+        )
+
+    def window(self, lens: Lens) -> Window:
+        """Where the next frame should show it."""
+        ahead, wider = min(self.hidden + 1, 4), _SEARCH if self.hidden else 1
+        width, height = MARGIN * self.width + abs(self.dx), MARGIN * self.height + abs(self.dy)
+        x, y = self.x + ahead * self.dx, self.y + ahead * self.dy
+        return lens.around(x, y, wider * width, wider * height, _LEAVE if self.zoomed else _ENTER)
+
+    def views(self, lens: Lens) -> tuple[Window, ...]:
+        """Where to look on the next frame. The first view that shows the object counts."""
+        nearby = self.window(lens)
+        if not self.hidden or nearby == lens.whole:
+            return (nearby,)
+        lately = self.hidden <= _NEARBY_FRAMES or self.hidden % _NEARBY_EVERY == 0
+        return (nearby, lens.whole) if lately else (lens.whole,)
+
+    def second_views(
+        self, lens: Lens, seen_in: Window, box: Window | None, searched: bool
+    ) -> tuple[Window, ...]:
+        """Where to look again on this frame, if a look gave no shape to trust."""
+        if box is None:
+            return () if searched else self.after(lens, None).views(lens)
+        if lens.cuts(seen_in, box):
+            return (lens.on(box.joined(lens.on(box)), MARGIN),)
+        close = self.after(lens, box)
+        window = replace(close, dx=0.0, dy=0.0).window(lens)
+        return (window,) if seen_in.area > _LOOSE * window.area else ()
+
+    def _settled(self, lens: Lens) -> Self:
+        return replace(self, zoomed=self.window(lens) != lens.whole)
+
+
+def box_of(shape: np.ndarray) -> Window | None:
+    left, top, width, height = cv2.boundingRect(np.ascontiguousarray(shape).view(np.uint8))
+    return Window(left, top, left + width, top + height) if width else None
+
+
+def refocus(old: Focus | None, lens: Lens, shape: np.ndarray) -> Focus:
+    """On a frame where the user gave the object's bool `shape`, which is empty only if it has been seen."""
+    box = box_of(shape)
+    if old is None:
+        assert box is not None
+        return Focus.on(lens, box)
+    if box is None:
+        return old.after(lens, None)
+    return replace(old, width=box.width, height=box.height).after(lens, box)
