@@ -63,9 +63,9 @@ class LazyResult(StepResult):
         return result
 
     @cached_property
-    def labels(self) -> Labels:  # type: ignore[override]
+    def labels(self) -> Labels:
         return np.asarray(cv2.LUT(self._numbers, self._ids), np.uint16)
 
     @cached_property
-    def objects(self) -> tuple[ObjectRecord, ...]:  # type: ignore[override]
+    def objects(self) -> tuple[ObjectRecord, ...]:
         return measuring.describe(self._numbers, self._ids, self._scores)

@@ -68,7 +68,7 @@ class Predictor:
             return sighting, stepper.conclude(sighting)
 
         wanted = {group: focus.views(lens) for group, focus in enumerate(foci)}
-        sighting, prediction = self._run(run, places, contents, frame, *stepper.aim(wanted))
+        sighting, prediction = self._run(run, places, contents, frame, *stepper.aim(wanted, foci))
         seen, found = self._fetch(prediction)
         searched = set[int]()
         for _ in range(_SECOND_LOOKS):
@@ -76,7 +76,7 @@ class Predictor:
             again = {one: foci[one].second_views(lens, *found[one], one in searched) for one in wanted}
             if not (wanted := {group: views for group, views in again.items() if views}):
                 break
-            closer = stepper.look(frame, banks.view(contents, places), stepper.aim(wanted))
+            closer = stepper.look(frame, banks.view(contents, places), stepper.aim(wanted, foci))
             sighting = sighting.with_rows(upload(np.array(list(wanted)), banks.device), closer)
             seen, found = self._fetch(stepper.conclude(sighting))
         return seen._replace(

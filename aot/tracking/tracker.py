@@ -346,5 +346,6 @@ class Tracker:
     def _adopt(self, objects: ObjectTable, banks: Banks | None) -> None:
         if objects != self._objects or banks is not self._banks:
             assert self._stepper is not None
-            self._predictor = banks and Predictor(self._stepper, objects, banks, self._allocator.cuda_graph)
+            graphs = self._allocator.cuda_graph
+            self._predictor = Predictor(self._stepper, objects, banks, graphs) if banks else None
         self._objects, self._banks = objects, banks

@@ -1,7 +1,7 @@
 """The tensor work of a step under zoom, in which each group is one object, seen in a view of its own.
 
-A long-term entry has two sides: as the object's window showed it, and as the whole frame did. A view
-reads the side of its own kind, so that a search of the whole frame knows the object at that scale.
+A long-term entry has two sides: as the object's window showed it, and as the whole frame did. A
+search of the whole frame reads the second, and so knows the object at that scale.
 """
 
 from collections.abc import Mapping, Sequence
@@ -16,7 +16,7 @@ from torch.nn.functional import interpolate
 from aot.models.base import Entry, Layout, Memory, Tensors
 from aot.models.devices import upload
 from aot.tracking import fetching, merging, windows
-from aot.tracking.focus import Lens, Window
+from aot.tracking.focus import Focus, Lens, Window
 from aot.tracking.stepping import Prediction, Stepper
 
 _VIEWS_AT_ONCE = 4
@@ -30,7 +30,7 @@ class Aims(NamedTuple):
     views: Tensor
     """fp32 `[views, 4]`."""
     looks: Tensor
-    """`[3, looks]`: each one's group, its view, and whether that is the whole frame."""
+    """`[3, looks]`: each one's group, its view, and whether it is a search of the whole frame."""
     choices: Tensor
     """`[2, objects]`: each one's first look, and the look that counts if the first shows nothing."""
 
@@ -73,14 +73,15 @@ class ZoomStepper(Stepper):
     def encode(self, frames: Tensors) -> Tensors:
         return (torch.stack(frames),)
 
-    def aim(self, wanted: Mapping[int, Sequence[Window]]) -> Aims:
+    def aim(self, wanted: Mapping[int, Sequence[Window]], foci: Sequence[Focus]) -> Aims:
         """For each group, one view or two."""
         shared = _shared({view for views in wanted.values() for view in views})
         views = sorted(set(shared.values()))
         looks, choices = list[tuple[int, int, bool]](), []
         for group, own in wanted.items():
             choices.append((len(looks), len(looks) + len(own) - 1))
-            looks += [(group, views.index(shared[one]), shared[one] == self.lens.whole) for one in own]
+            small = foci[group].zoomed
+            looks += [(group, views.index(shared[one]), small and one == self.lens.whole) for one in own]
         arrays = np.array(views, np.float32), np.array(looks, np.int64).T, np.array(choices, np.int64).T
         return Aims(*(upload(array, self.model.device) for array in arrays))
 

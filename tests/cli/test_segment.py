@@ -1,5 +1,4 @@
 import json
-import logging
 import signal
 import subprocess
 import sys
@@ -10,7 +9,6 @@ import pytest
 
 import aot
 from aot.media.masks.png import encode_png, read_ids
-from aot_app.cli import main
 from tests.media.clips import encoded, iou, moving_discs, write_frames, write_video
 from tests.media.runs.boxed import ColourSelector
 
@@ -26,22 +24,12 @@ def folder(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def aot_segment(monkeypatch, capsys, deaott_checkpoint):
-    """Runs the command in this process, which spares importing torch each time."""
-
+def aot_segment(aot_command, deaott_checkpoint):
     def run(line):
-        model = [] if "--model" in line else ["--checkpoint", str(deaott_checkpoint)]
-        monkeypatch.setattr(
-            sys, "argv", ["aot", "segment", "-o", "out", "--device", "cpu", *line.split(), *model]
-        )
-        with pytest.raises(SystemExit) as ended:
-            main()
-        return ended.value.code, capsys.readouterr().err
+        model = [] if "--model" in line else ["--checkpoint", deaott_checkpoint]
+        return aot_command("segment", "-o", "out", "--device", "cpu", *line.split(), *model)
 
-    log, on_sigterm = logging.getLogger("aot"), signal.getsignal(signal.SIGTERM)
-    monkeypatch.setattr(log, "handlers", [])
-    yield run
-    signal.signal(signal.SIGTERM, on_sigterm)
+    return run
 
 
 def mask_of(folder, frame):

@@ -1,11 +1,13 @@
-"""The service in the test's own process, for what needs a hand on its workers and no HTTP."""
+"""The service in the test's own process, for what needs a hand on its workers and no socket."""
 
 import asyncio
 import base64
 from contextlib import asynccontextmanager
 
+import httpx
 import numpy as np
 
+from aot_app.api.app import create_app
 from aot_app.protocol.sessions import MaskMessage
 from aot_app.service.service import Service
 from aot_app.service.settings import Settings
@@ -32,8 +34,15 @@ async def running(folder, checkpoint, devices="cpu", **settings):
         await until(lambda: task.done() or len(service.pool.links) == len(devices.split(",")))
         yield service, task
     finally:
+        await service.save_all()
         task.cancel()
         await asyncio.gather(task, return_exceptions=True)
+        await service.close()
+
+
+def client_of(service):
+    transport = httpx.ASGITransport(create_app(service))
+    return httpx.AsyncClient(transport=transport, base_url="http://localhost", timeout=PATIENCE)
 
 
 async def session_in(service, model=None, owner="", **options):

@@ -64,7 +64,7 @@ def test_an_upload_gives_the_masks_of_the_command_line(http, deaott_checkpoint, 
 def test_options_reach_the_tracker(http, deaott):
     options = {"long_term_gap": 2, "max_memory_frames": 3, "bank_dtype": "fp32", "max_size": 81}
     job = submit(http, 10, {0: MASK}, **options)
-    assert finish(http, job)["options"] == options
+    assert finish(http, job)["options"] == options | {"zoom": False}
     assert same(masks_of(http, job), expected(deaott, 10, {0: MASK}, **options))
 
 
@@ -98,7 +98,8 @@ def test_files_are_made_on_request_and_served_in_ranges(http):
         response = http.get(f"{job}/exports/{name}")
         assert response.status_code == 200 and response.content
         assert known.file_name in response.headers["content-disposition"]
-    assert ok(http.get(f"{job}/review")) == {"review": ok(http.get(f"{job}/result.json"))["review"]}
+    whole = ok(http.get(f"{job}/result.json"))
+    assert ok(http.get(f"{job}/review")) == {key: whole[key] for key in ("review", "cuts", "hidden")}
     assert len(ok(http.get(f"{job}/exports/coco"))["images"]) == 5
     refused(http.get(f"{job}/exports/pdf"), 404, "coco")
 
@@ -115,14 +116,21 @@ def test_a_draft_shows_its_frames_and_waits_for_labels(http):
     refused(http.post(f"{job}/track"), 409, "no labels")
 
 
-def test_events_follow_a_job_to_its_end(http):
-    job = submit(http, 30, {0: MASK})
+def test_events_follow_a_job_from_its_start_to_its_end(http):
+    job, events = submit(http, LONG, {0: MASK}), []
     with http.stream("GET", f"{job}/events") as response:
-        events = [json.loads(line[5:]) for line in response.iter_lines() if line.startswith("data:")]
+        for line in (line for line in response.iter_lines() if line.startswith("data:")):
+            events.append(json.loads(line[5:]))
+            if (
+                len({event["progress"]["done"] for event in events}) == 3
+                and events[-1]["status"] == "running"
+            ):
+                ok(http.post(f"{job}/cancel"))
     done = [event["progress"]["done"] for event in events]
-    assert done == sorted(done)
-    assert events[-1]["progress"]["frame"] == 29
-    assert (events[-1]["status"], events[-1]["progress"]["total"], done[-1]) == ("done", 30, 30)
+    assert done == sorted(done) and len(set(done)) >= 3
+    assert (events[-1]["status"], events[-1]["progress"]["total"]) == ("cancelled", LONG)
+    assert events[-1]["progress"]["frame"] == done[-1] - 1
+    assert http.get(f"{job}/events").text.count("data:") == 1
 
 
 def test_cancel_keeps_what_was_made_and_track_goes_on_from_there(http, deaott):
@@ -173,7 +181,7 @@ def test_jobs_are_listed_newest_first_in_pages(http):
     ("video", "masks", "fields", "words"),
     [
         (b"not a video", {0: MASK}, {}, "video"),
-        (b"ffconcat version 1.0\nfile neighbour.mp4\n", {0: MASK}, {}, ""),
+        (b"ffconcat version 1.0\nfile neighbour.mp4\n", {0: MASK}, {}, "not a video"),
         (zipped(2), {0: MASK[:, :20].copy()}, {}, "shape"),
         (zipped(2), {0: 0 * MASK}, {}, "empty"),
         (zipped(2), {0: MASK}, {"mask_frame": 2}, "no frame 2"),

@@ -73,11 +73,12 @@ def ok(response, status=200):
     return response.json() if response.content else None
 
 
-def refused(response, status, words=""):
+def refused(response, status, words=None):
+    assert words != ""
     assert response.status_code == status, response.text
     assert response.headers["content-type"] == "application/problem+json"
     assert response.json()["status"] == status
-    assert words in response.json()["detail"]
+    assert words is None or words in response.json()["detail"]
 
 
 def upload(http, video, masks=None, **fields):

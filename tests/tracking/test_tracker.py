@@ -265,11 +265,14 @@ def test_a_step_recorded_once_gives_the_eager_masks(deaott, crowd, monkeypatch):
 
     recordings = []
 
+    def tensors(tree):
+        return [x for x in tree_leaves(tree) if x is not None]
+
     def capture(function, device):
-        graph = make_fx(lambda: tree_leaves(function()))()
+        graph = make_fx(lambda: tensors(function()))()
         output = function()
         recordings.append(graph)
-        return output, lambda: [old.set_(new) for old, new in zip(tree_leaves(output), graph(), strict=True)]
+        return output, lambda: [old.set_(new) for old, new in zip(tensors(output), graph(), strict=True)]
 
     monkeypatch.setattr(cuda_graph, "capture", capture)
     monkeypatch.setattr(deaott, "resize_frame", deaott.resize_frame_in_torch)

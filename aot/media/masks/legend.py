@@ -1,7 +1,7 @@
 """Which id stands for each colour and each name, across all the masks of a job."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import count
 
 from aot.media.masks.png import MAX_PALETTE_ID, colour_of
@@ -26,20 +26,35 @@ class Legend:
     classes: dict[int, ObjectClass] = field(default_factory=dict)
     missed: dict[int, int] = field(default_factory=dict)
     """For how many frames with detections, in a row, an object has been hidden and undetected."""
+    tracks: dict[str, int] = field(default_factory=dict)
+    """The object of each track id in the user's files."""
+    files: dict[str, int] = field(default_factory=dict)
+    """The object of each picture that showed only one, by its title in lower case."""
 
     def copy(self) -> "Legend":
         return Legend(**{name: part.copy() for name, part in vars(self).items()})
+
+    def without(self, ids: Collection[int]) -> "Legend":
+        """For deleted objects, whose names, classes and tracks must not pass to new ones of their ids."""
+        return replace(
+            self,
+            names={key: name for key, name in self.names.items() if key not in ids},
+            classes={key: kind for key, kind in self.classes.items() if key not in ids},
+            tracks={track: key for track, key in self.tracks.items() if key not in ids},
+            files={title: key for title, key in self.files.items() if key not in ids},
+        )
 
     def new_id(self) -> int:
         object_id = next(n for n in count(1) if not (n in self.used or n in self.colours or n in self.names))
         self.used.add(object_id)
         return object_id
 
-    def id_of_name(self, name: str) -> int:
-        known = [object_id for object_id, other in self.names.items() if other.casefold() == name.casefold()]
-        object_id = known[0] if known else self.new_id()
-        self.names.setdefault(object_id, name)
-        return object_id
+    def id_named(self, name: str) -> int | None:
+        return next((key for key, other in self.names.items() if other.casefold() == name.casefold()), None)
+
+    def name_after_file(self, object_id: int) -> None:
+        for title in (title for title, key in self.files.items() if key == object_id):
+            self.names.setdefault(object_id, title)
 
     def note_colour(self, object_id: int, colour: Colour) -> None:
         self.colours.setdefault(object_id, hex_of(colour))

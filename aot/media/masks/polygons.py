@@ -1,15 +1,19 @@
 """Outlines from annotation files, checked and filled."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import PIL.Image
 from numpy.typing import NDArray
+from PIL.ImageDraw import ImageDraw
 
 from aot.errors import InputError, LimitError
+from aot.media.masks.layers import Piece
 from aot.types import Size
 
 MAX_POINTS = 200_000
-"""In one file."""
+"""On one frame."""
 
 Points = NDArray[np.float64]
 """`[count, 2]`: x and y in pixels."""
@@ -18,8 +22,8 @@ Points = NDArray[np.float64]
 class Canvas:
     """The picture that one file's outlines were drawn on."""
 
-    def __init__(self, size: Size) -> None:
-        self.size = size
+    def __init__(self, size: Size, max_pixels: int) -> None:
+        self.size, self.max_pixels = size, max_pixels
         self._points_left = MAX_POINTS
 
     def points(self, numbers: Any, at_least: int, what: str) -> Points:
@@ -48,8 +52,22 @@ class Canvas:
             raise InputError(f"{what} has coordinates between 0 and 1. Give them in pixels.")
         return points
 
-    def fill(self, mask: NDArray[np.bool_], points: Points) -> None:
-        """Sets the pixels whose centres lie inside, as COCO does. Pillow and OpenCV would add the outline."""
+    def polygon(self, numbers: Any, what: str) -> Piece:
+        return self.fill(self.points(numbers, 3, what))
+
+    def drawn(self, corners: Points, draw: Callable[[ImageDraw, Points], None]) -> Piece:
+        """What Pillow draws, outline included. `draw` gets the corners, moved to where it must draw."""
+        low = np.floor(corners.min(0)).clip(0, self.size[::-1]).astype(int)
+        high = (np.ceil(corners.max(0)) + 1).clip(0, self.size[::-1]).astype(int)
+        picture = PIL.Image.new("1", (high - low).tolist())
+        draw(ImageDraw(picture), corners - low)
+        return Piece.of(np.asarray(picture).reshape(picture.size[::-1]), self.size, *low.tolist())
+
+    def outlined(self, points: Points) -> Piece:
+        return self.drawn(points, lambda draw, at: draw.polygon(at.ravel().tolist(), fill=1, outline=1))
+
+    def fill(self, points: Points) -> Piece:
+        """The pixels whose centres lie inside, as COCO does. Pillow and OpenCV would add the outline."""
         # Rows and columns from ceil(v - 0.5) on have their centres past v.
         bounds = np.ceil(np.array([points.min(0), points.max(0)]) - 0.5).clip(0, self.size[::-1]).astype(int)
         (left, top), (right, bottom) = bounds
@@ -60,4 +78,4 @@ class Canvas:
             rows = np.arange(*sorted((first_rows[end - 1], first_rows[end])))
             x = x0 + (rows + 0.5 - y0) * (x1 - x0) / (y1 - y0)
             crossings[rows - top, np.ceil(x - 0.5).clip(left, right).astype(int) - left] ^= 1
-        mask[top:bottom, left:right] |= np.bitwise_xor.accumulate(crossings, axis=1)[:, :-1].view(bool)
+        return Piece.of(np.bitwise_xor.accumulate(crossings, axis=1)[:, :-1].view(bool), self.size, left, top)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pydantic import TypeAdapter
 
@@ -12,9 +12,6 @@ from aot.media.results.frame import FrameResult, read_records
 from aot.media.results.json_stream import read_members
 from aot.media.results.run_info import RunInfo
 from aot.types import ObjectClass, Recipe, Size
-
-if TYPE_CHECKING:
-    pass
 
 VERSION = 1
 NO_CLASS = ObjectClass()

@@ -1,5 +1,6 @@
 """The video with its masks drawn on it, as an MP4 that plays in a browser."""
 
+import logging
 from contextlib import ExitStack, closing
 from os import PathLike
 from typing import Any, Self
@@ -37,6 +38,8 @@ class OverlayWriter:
 
     def __exit__(self, *error: Any) -> None:
         self._stack.__exit__(*error)
+        for notice in self._movie.notices:
+            logging.getLogger("aot").warning(notice)
 
     def write(self, frame: Frame, labels: Labels) -> None:
         height, width = labels.shape

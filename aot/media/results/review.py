@@ -1,7 +1,9 @@
 """Picks the frames of a result that are most worth a look, and the ranges in which an object is hidden."""
 
-from collections.abc import Collection, Iterable
-from dataclasses import astuple, dataclass
+from array import array
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
 from itertools import groupby
 from typing import Literal
 
@@ -44,13 +46,18 @@ class Review:
         self._usual_score: dict[int, float] = {}
         self._candidates: list[tuple[float, Finding]] = []
         self._span = range(0)
-        self._hidden: list[Hidden] = []
-        self._hidden_since: dict[int, int] = {}
+        self._unseen: set[int] = set()
+        self._hidden: dict[int, array[int]] = defaultdict(lambda: array("q"))
+        """Each object's starts and ends in turn, packed, because one that flickers has very many."""
 
     def add(self, frame: int, records: Collection[ObjectRecord]) -> None:
         unseen = {record.id for record in records if not record.visible}
-        self._hidden += self._ending(self._hidden_since.keys() - unseen)
-        self._hidden_since = {object_id: self._hidden_since.get(object_id, frame) for object_id in unseen}
+        for object_id in unseen:
+            if object_id in self._unseen:
+                self._hidden[object_id][-1] = frame
+            else:
+                self._hidden[object_id].extend((frame, frame))
+        self._unseen = unseen
         self._span = range(self._span.start if self._span else frame, frame + 1)
         worst, finding = _MIN_CONCERN, None
         for record in records:
@@ -65,9 +72,10 @@ class Review:
         if len(self._candidates) > _MAX_CANDIDATES:
             self._thin_out()
 
-    def hidden(self) -> list[Hidden]:
+    def hidden(self) -> Iterator[Hidden]:
         """By object, then by frame."""
-        return sorted(self._hidden + self._ending(self._hidden_since), key=astuple)
+        for object_id, ends in sorted(self._hidden.items()):
+            yield from (Hidden(object_id, *pair) for pair in zip(ends[::2], ends[1::2], strict=True))
 
     def findings(self) -> list[Finding]:
         """The most doubtful first, at most MAX_FINDINGS, and far enough apart to spread over the video."""
@@ -79,9 +87,6 @@ class Review:
             if len(chosen) == MAX_FINDINGS:
                 break
         return chosen
-
-    def _ending(self, object_ids: Iterable[int]) -> list[Hidden]:
-        return [Hidden(object_id, self._hidden_since[object_id], self._span[-1]) for object_id in object_ids]
 
     def _thin_out(self) -> None:
         """Keeps the most doubtful of each short stretch, so that memory does not grow with the video."""

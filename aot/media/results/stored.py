@@ -92,10 +92,7 @@ def _reviewed(review: Review, info: RunInfo) -> dict[str, Iterator[Any]]:
     def findings() -> Iterator[dict[str, Any]]:
         yield from map(vars, review.findings())
 
-    def hidden() -> Iterator[dict[str, Any]]:
-        yield from map(vars, review.hidden())
-
-    return {"review": findings(), "cuts": iter(info.cuts), "hidden": hidden()}
+    return {"review": findings(), "cuts": iter(info.cuts), "hidden": map(vars, review.hidden())}
 
 
 def write_result_json(result: StoredResult, path: str | PathLike[str]) -> None:

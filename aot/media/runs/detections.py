@@ -19,13 +19,16 @@ _SYNONYMS = {"bbox": "box", "class": "name", "label": "name", "confidence": "sco
 _FORMS = "a Detection, a dict of its fields, or (x, y, width, height[, score[, class]])"
 
 
-def checked_detections(found: Any, size: Size, min_score: float | None = None) -> tuple[Detection, ...]:
+def checked_detections(
+    found: Any, size: Size | None, min_score: float | None = None
+) -> tuple[Detection, ...]:
     """One frame's detections, without those that score under `min_score`.
 
     Args:
         found: None, `supervision`'s Detections, or a list, array or tensor of rows. A row is a `Detection`,
             a dict of its fields, or `(x, y, width, height[, score[, class]])` in pixels. A class is a name
-            or a category id.
+            or a category id. An id of -1 is none, as trackers give it to a box that they are unsure of.
+        size: The frame's, by which boxes in other units are noticed.
     """
     detections = []
     for number, row in enumerate(_rows(found), 1):
@@ -37,7 +40,8 @@ def checked_detections(found: Any, size: Size, min_score: float | None = None) -
             detections.append(detection)
         if len(detections) > MAX_DETECTIONS:
             raise LimitError(f"A frame has more than {MAX_DETECTIONS} detections. Drop the weak ones.")
-    _check_units([one.box for one in detections], size)
+    if size:
+        _check_units([one.box for one in detections], size)
     return tuple(detections)
 
 
@@ -89,7 +93,7 @@ def _detection(said: dict[str, Any]) -> Detection:
         (x, y, width, height),
         name or None,
         None if score is None else float(score),
-        _whole("id", said["id"], 1, MAX_OBJECT_ID),
+        _whole("id", None if said["id"] == -1 else said["id"], 1, MAX_OBJECT_ID),
         _whole("category_id", said["category_id"], 0, 2**31 - 1),
     )
 

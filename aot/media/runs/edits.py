@@ -10,6 +10,7 @@ from aot.media.masks import rle
 from aot.media.masks.legend import Legend
 from aot.media.masks.reader import MaskReader
 from aot.media.runs.marks import Marks, Prompt, objects_in, objects_over_time
+from aot.media.video.framing import Framing
 from aot.types import MaskKind, Size
 
 
@@ -20,7 +21,7 @@ class MaskFiles:
     size: Size | None
     legend: Legend
     max_pixels: int
-    stored_size: Size | None = None
+    framing: Framing | None = None
     notices: list[str] = field(default_factory=list)
 
     def read(self, data: bytes, kind: MaskKind, object_id: int | None = None) -> dict[int, str]:
@@ -30,7 +31,7 @@ class MaskFiles:
             kind=kind if object_id is None else "binary",
             legend=self.legend,
             max_pixels=self.max_pixels,
-            stored_size=self.stored_size,
+            framing=self.framing,
         )
         mask = reader.read(data)
         self.notices += mask.notices

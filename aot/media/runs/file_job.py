@@ -19,11 +19,11 @@ from aot.media.runs.detections import checked_detections
 from aot.media.runs.inputs import JobInputs, MaskSource
 from aot.media.runs.loop import Boxes
 from aot.media.runs.marks import Prompt, objects_in
-from aot.media.runs.options import ENDLESS, RUN_OPTIONS, Course
+from aot.media.runs.options import RUN_OPTIONS, Course
 from aot.media.runs.output import RESULT, earlier_files, staged_output
 from aot.media.runs.passes import Detect, OnFrame, OnStep, Passes
 from aot.media.runs.writer import Spool, Writer
-from aot.media.video.footage import Frame, Video
+from aot.media.video.footage import ENDLESS, Frame, Video
 from aot.media.video.opening import open_video
 from aot.models.catalog import CLICK_MODEL
 from aot.options import whole_number
@@ -97,8 +97,11 @@ def segment(
 
 def selector_beside(model: "Model") -> MakeSelector:
     """Loads the model that turns boxes into shapes on first use, unless it is this one."""
-    load = cache(lambda: aot.load(CLICK_MODEL, device=str(model.device), precision=model.precision))
-    return lambda image: aot.Selector(model if model.name == CLICK_MODEL else load(), image)
+    precision = "auto" if model.int8 else model.precision  # a first mask is worth its few milliseconds
+    load = cache(lambda: aot.load(CLICK_MODEL, device=str(model.device), precision=precision))
+    return lambda image: aot.Selector(
+        model if model.name == CLICK_MODEL and not model.int8 else load(), image
+    )
 
 
 @dataclass(frozen=True)

@@ -1,31 +1,38 @@
-"""A file job's video, masks and corrections, gathered and checked before any model is loaded."""
+"""A job's video, masks, boxes and corrections, gathered before any model is loaded."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import replace
+from collections.abc import Iterable, Sequence
 from os import PathLike
 from pathlib import Path
 
 import numpy as np
 
-from aot.errors import ChoiceError, InputError, LimitError
-from aot.media.masks.frame_names import frame_of, masks_by_frame
+from aot.errors import InputError, LimitError
+from aot.media.masks.annotations import Notices, naming
+from aot.media.masks.bundles import MAX_MASK_BYTES, MaskFile, files_of, unzipped
+from aot.media.masks.frame_names import FrameNames
+from aot.media.masks.gathering import Gathering
 from aot.media.masks.legend import Legend
-from aot.media.masks.reader import EmptyMaskError, Mask, MaskReader
+from aot.media.masks.placing import Placing
+from aot.media.masks.reader import MaskReader
 from aot.media.runs.marks import Prompt
+from aot.media.runs.options import RUN_OPTIONS
 from aot.media.video.footage import Video
-from aot.media.video.pictures import MAX_PIXELS, SUFFIXES
-from aot.media.video.stills import is_frame, is_stray
-from aot.types import MAX_OBJECTS, MaskKind
-
-MAX_MASK_BYTES = 512 << 20
+from aot.media.video.frame_files import is_frame
+from aot.media.video.pictures import MAX_PIXELS
+from aot.types import MaskKind
 
 MaskSource = str | PathLike[str] | np.ndarray
-MaskFile = tuple[str, Callable[[], bytes]]
-"""A name, and a way to read the file."""
 
 
 class JobInputs:
+    """Is of no more use after an error.
+
+    Args:
+        legend: Of the job that the files are added to. It is left as it is.
+        video_name: As the user knows it, where the file has been stored under another.
+        default_frame: For a mask that names none.
+    """
+
     def __init__(
         self,
         video: Video,
@@ -38,147 +45,65 @@ class JobInputs:
         default_frame: int = 0,
     ) -> None:
         self.video = video
-        self._default_frame = default_frame
-        self._min_score, self._video_name = min_score, video_name
         self.reader = MaskReader(
-            video.size, kind=mask_kind, legend=legend, stored_size=video.stored_size, max_pixels=max_pixels
+            video.size,
+            kind=mask_kind,
+            legend=legend and legend.copy(),
+            framing=video.framing,
+            max_pixels=max_pixels,
         )
         self.prompts: dict[int, Prompt] = {}
-        self._notices: dict[str, None] = {}
+        self._notices, self._default_frame = Notices(), default_frame
+        name = Path(video_name or video.path.resolve().name)
+        names = FrameNames(video, name.name if video.path.is_dir() else name.stem)
+        placing = Placing(names, video.estimated_frames, default_frame, self._notices)
+        self._gathering = Gathering(
+            self.reader, placing, RUN_OPTIONS["min_score"].check("min_score", min_score)
+        )
 
     @property
     def notices(self) -> tuple[str, ...]:
-        return tuple(self._notices)
-
-    @property
-    def first_frame(self) -> int:
-        """The first that has a mask."""
-        return min(frame for frame, prompt in self.prompts.items() if prompt.masks)
+        return self._notices.texts
 
     def add(self, source: MaskSource, frame: int | None = None) -> None:
         if isinstance(source, np.ndarray):
-            self._add_mask(self._default_frame if frame is None else frame, self.reader.read_array(source))
+            frame = self._default_frame if frame is None else frame
+            self._gathering.add_array(source, frame)
+            self._update([frame])
         else:
             self.add_paths([Path(source)], frame)
 
     def add_paths(self, paths: Sequence[Path], frame: int | None = None) -> None:
-        """Mask files, and folders of them."""
-        files = [file for path in paths for file in (self._masks_in(path) if path.is_dir() else [path])]
-        for file in files:
-            self._check_file(file)
-        self.add_files([(str(file), file.read_bytes) for file in files], frame)
+        """Files of masks or boxes, and folders and ZIPs of them."""
+        found = dict.fromkeys(
+            file for path in paths for file in files_of(path, self.video.path, self._notices.add)
+        )
+        self.add_files([file for path in found for file in self._opened(path)], frame)
 
     def add_files(self, files: Sequence[MaskFile], frame: int | None = None) -> None:
-        """All for `frame`, or else each for the frame that its name means. A lone file needs no such name."""
-        if len(files) == 1 and frame is None:
-            self._add_lone_file(*files[0])
-            return
-        frames = [frame_of(name, self.video) if frame is None else frame for name, _ in files]
-        if None in frames:
-            raise InputError(
-                f"{files[frames.index(None)][0]} is not named by frame. Among several masks, give each the "
-                "name of its frame's file, or its number, such as 00012.png."
-            )
-        empty = 0
-        # In the order of their frames, so that the ids of colours do not depend on the order given.
-        for number, (name, read) in sorted(
-            zip(frames, files, strict=True), key=lambda one: (one[0], one[1][0])
-        ):
-            with _naming(name):
-                try:
-                    self._add_mask(number or 0, self.reader.read(read()))
-                except EmptyMaskError:
-                    if frame is not None:
-                        raise
-                    empty += 1
-        if empty:
-            self._notices[f"Empty masks are passed over: {empty} of {len(files)}."] = None
+        """All for `frame`, or else each for the frames that its name or its content means."""
+        if files:
+            self._update(self._gathering.add_files(files, frame))
 
     def correct(self, frame: int, *, absent: Iterable[int] = (), remove: Iterable[int] = ()) -> None:
-        prompt = self.prompts.get(frame, Prompt(self.video.size))
-        self.prompts[frame] = replace(
-            prompt, absent=(*prompt.absent, *absent), remove=(*prompt.remove, *remove)
-        )
+        marks = self._gathering.frames[frame]
+        marks.absent += absent
+        marks.remove += remove
+        self._update([frame])
 
-    def check(self) -> None:
-        """Raises InputError for what would otherwise stop the job midway, or be passed over in silence."""
-        if not any(prompt.masks for prompt in self.prompts.values()):
-            raise InputError("There is no mask to start from. Give one that marks at least one object.")
-        for frame in (min(self.prompts), max(self.prompts)):
-            if frame != 0:
-                try:
-                    self.video.frame(frame)
-                except InputError as error:
-                    raise InputError(f"A mask or correction is given for frame {frame}. {error}") from error
-        first = self.first_frame
-        self._check_objects(
-            [first, *sorted((frame for frame in self.prompts if frame < first), reverse=True)]
-        )
-        self._check_objects(sorted(frame for frame in self.prompts if frame >= first))
+    def _update(self, frames: Iterable[int]) -> None:
+        for frame in sorted(frames):
+            marks, masks = self._gathering.frames[frame], self._gathering.masks(frame)
+            absent, remove = tuple(dict.fromkeys(marks.absent)), tuple(dict.fromkeys(marks.remove))
+            if prompt := Prompt(self.video.size, masks, absent, remove, tuple(marks.boxes)):
+                self.prompts[frame] = prompt
 
-    def _check_objects(self, frames: list[int]) -> None:
-        tracked: set[int] = set()
-        for frame in frames:
-            prompt = self.prompts[frame]
-            if both := set(prompt.absent) & set(prompt.masks):
-                raise InputError(f"Object {min(both)} both has a mask on frame {frame} and is marked absent.")
-            if unknown := {*prompt.absent, *prompt.remove} - tracked:
-                raise InputError(
-                    f"Object {min(unknown)} is marked absent or removed on frame {frame}, where it is not "
-                    f"tracked. The objects there are {sorted(tracked)}."
-                )
-            tracked = tracked - set(prompt.remove) | set(prompt.masks)
-            if len(tracked) > MAX_OBJECTS:
-                raise LimitError(
-                    f"Frame {frame} would have {len(tracked)} objects, past the limit of {MAX_OBJECTS}. "
-                    "Remove those that have left."
-                )
-
-    def _add_lone_file(self, name: str, read: Callable[[], bytes]) -> None:
-        with _naming(name):
-            found = masks_by_frame(self.reader, read(), name, self.video)
-            for count, (frame, mask) in enumerate(found):
-                if frame and not count:
-                    notice = f"Going by names, {Path(name).name} is for frame {frame}, counting from 0."
-                    self._notices[notice] = None
-                self._add_mask(self._default_frame if frame is None else frame, mask)
-
-    def _masks_in(self, folder: Path) -> list[Path]:
-        files = sorted(path for path in folder.iterdir() if path.is_file() and not is_stray(Path(path.name)))
-        annotations = [path for path in files if path.suffix.lower() == ".json"]
-        pictures = [path for path in files if path.suffix.lower() in SUFFIXES]
-        # LabelMe saves each frame's JSON beside its picture.
-        paired = {path.stem for path in annotations} & {path.stem for path in pictures}
-        masks = annotations if paired or folder.samefile(self.video.path) else annotations + pictures
-        if not masks:
-            raise InputError(f"The folder {folder} holds no masks.")
-        return masks
-
-    def _check_file(self, path: Path) -> None:
-        if not path.is_file():
-            raise InputError(f"There is no mask file or folder at {path}.")
+    def _opened(self, path: Path) -> list[MaskFile]:
         if is_frame(path.name) and path.parent.samefile(self.video.path):
             raise InputError(f"The mask {path} lies among the frames, and so counts as one. Move it.")
+        if path.suffix.lower() == ".zip":  # a data set's may be large with frames, which are not read
+            with naming(str(path)):
+                return unzipped(str(path), path, self._notices.add)
         if path.stat().st_size > MAX_MASK_BYTES:
             raise LimitError(f"{path} is past the limit of {MAX_MASK_BYTES >> 20} MiB for a mask.")
-
-    def _add_mask(self, frame: int, mask: Mask) -> None:
-        before = self.prompts.get(frame, Prompt(self.video.size))
-        masks = Prompt.from_labels(mask.labels).masks
-        if twice := set(masks) & set(before.masks):
-            raise InputError(
-                f"Two masks give object {min(twice)} a shape on frame {frame}. Name each mask by its frame, "
-                "or give each object an id or a colour of its own."
-            )
-        self.prompts[frame] = replace(before, masks=before.masks | masks)
-        self._notices.update(dict.fromkeys(mask.notices))
-
-
-@contextmanager
-def _naming(name: str) -> Iterator[None]:
-    try:
-        yield
-    except ChoiceError as error:
-        raise ChoiceError(f"{name}: {error.cause}", error.option, error.choices) from error
-    except InputError as error:
-        raise type(error)(f"{name}: {error}") from error
+        return [(str(path), path.read_bytes)]

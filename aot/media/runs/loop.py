@@ -78,6 +78,7 @@ class Loop:
         """None after the last frame."""
         if not self._ready and (batch := self._coming[0].result()):
             images = [frame.image for frame in batch]
+            inputs: Sequence[Image | PreparedFrame]
             inputs = self._tracker.prepare(images) if self._tracker.frame_batch > 1 else images
             pairs = list(zip(batch, inputs, strict=True))[:: 1 if self._frames.step > 0 else -1]
             self._ready.extend(pair for pair in pairs if pair[0].index in self._frames)

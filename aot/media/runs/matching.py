@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Callable
-from functools import cache
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -12,6 +11,7 @@ from aot.media.masks import rle
 from aot.media.masks.legend import Legend
 from aot.media.runs.marks import Prompt
 from aot.media.runs.matching_scene import ON_COURSE, Scene, named
+from aot.media.runs.matching_shapes import Shapes
 from aot.types import MAX_OBJECTS, Image, StepResult
 
 if TYPE_CHECKING:
@@ -41,24 +41,25 @@ def settle(
 
     Args:
         predicted: What the tracker makes of this frame by itself.
-        selector: Called at most once, and only if some box needs a shape.
-        limit: Of objects at once. To stay within it, hidden objects are retired early.
+        selector: Called at most once, on a part of the frame, and only if some box needs a shape.
+        limit: Of objects at once. To stay within it, undetected objects are retired early.
         notify: Is told of each box that could not be taken as it stands.
     """
-    scene = Scene(prompt, predicted, legend.copy(), cache(lambda: selector(image)), notify)
+    scene = Scene(prompt, predicted, legend.copy(), notify)
     boxes = scene.usable(prompt.boxes)
-    fits = [scene.fits(one.box) for one in boxes]
+    fits = [scene.fits(one) for one in boxes]
     owners = scene.pair(boxes, fits)
     doubtful = []
     for one, owner, fit in zip(boxes, owners, fits, strict=True):
-        if owner is not None and (owner in scene.told or fit.get(owner, 0) >= ON_COURSE):
+        if owner is not None and (owner in scene.told or (fit.get(owner, 0) >= ON_COURSE and not one.shape)):
             scene.confirm(owner, one)
         else:
             doubtful.append((one, owner))
     spoken_for = {owner for owner in owners if owner is not None}
+    shapes = Shapes(image, [one for one, _ in doubtful if not one.shape], selector)
     # A box that is nobody's comes last, when it can be known for a duplicate.
     for one, owner in sorted(doubtful, key=lambda pair: (pair[0].id is None, pair[1] is None)):
-        scene.look_at(one, owner, spoken_for)
+        scene.look_at(one, owner, spoken_for, shapes)
     masks, covered = _layered(scene)
     retired = _retire(scene, scene.tracked - set(prompt.remove) | {*prompt.masks, *masks}, covered, limit)
     # A file of tracks may speak of an object that has been retired, or whose box showed nothing.
@@ -70,7 +71,7 @@ def settle(
 def _layered(scene: Scene) -> tuple[dict[int, str], set[int]]:
     """The new shapes without overlaps, and the objects that turn out to have been on another's pixels.
 
-    The smaller of two shapes is in front, as a rider is of a horse. The prompt's own are before all.
+    The smaller of two shapes is in front, as a rider is of a horse. The user's own are before all.
     """
     drawn = scene.drawn
     if not drawn:
@@ -78,7 +79,9 @@ def _layered(scene: Scene) -> tuple[dict[int, str], set[int]]:
     others = {key: scene.seen[key] for key in scene.seen.keys() - drawn.keys() - scene.told}
     vouched = {key: others[key] for key in others if key in scene.found or key not in scene.legend.missed}
     labels = np.zeros_like(scene.labels)
-    for key, shape in sorted((vouched | drawn).items(), key=lambda pair: (-pair[1].area, -pair[0])):
+    for key, shape in sorted(
+        (vouched | drawn).items(), key=lambda pair: (pair[0] in scene.outlined, -pair[1].area, -pair[0])
+    ):
         shape.paint(labels, key if key in drawn else 0)
     if scene.given is not None:
         labels[scene.given > 0] = 0
@@ -102,6 +105,12 @@ def _retire(scene: Scene, staying: set[int], covered: set[int], limit: int) -> s
         missed[key] = 0 if shows or key in found else missed.get(key, 0) + 1
     gone = sorted((key for key in staying - scene.told if missed.get(key)), key=lambda n: (-missed[n], n))
     retired = set(gone[: max(sum(missed[key] >= PATIENCE for key in gone), len(staying) - limit)])
+    # A tracker may hold on to something else after its object has left. Those go next, the smallest first.
+    strays = (staying & missed.keys() & scene.seen.keys()) - retired - found - scene.told
+    excess = max(len(staying - retired) - limit, 0)
+    for key in sorted(strays, key=lambda n: (scene.seen[n].area, n))[:excess]:
+        scene.notify(f"Object {key} has no box, and is retired to stay within the limit of {limit} objects.")
+        retired.add(key)
     if (count := len(staying - retired)) > limit:
         raise LimitError(
             f"The boxes make {count} objects in view at once, past the limit of {limit}. Drop the weak ones."

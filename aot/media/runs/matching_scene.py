@@ -2,23 +2,18 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from aot.errors import LimitError
 from aot.media.masks import rle
-from aot.media.masks.boxes import Box, clipped
+from aot.media.masks.boxes import clipped
 from aot.media.masks.legend import Legend
 from aot.media.runs.marks import Prompt
+from aot.media.runs.matching_shapes import MARGIN, Shapes, outline
 from aot.media.runs.patches import Patch, around, box_iou
 from aot.types import MAX_OBJECT_ID, Detection, ObjectClass, StepResult
 
-if TYPE_CHECKING:
-    from aot.tracking.selector import Selector
-
-MARGIN = 0.15
-"""How far a detector's box may fall short of its object on each side, as a share of its size."""
 MATCHES = 0.3
 """The least fit of a box and an object that are one thing."""
 ON_COURSE = 0.65
@@ -28,9 +23,9 @@ SAME = 0.75
 
 
 def _rank(one: Detection) -> tuple[object, ...]:
-    """Boxes with ids, then the surest, then from left to right."""
+    """Boxes with ids, then those with outlines, then the surest, then from left to right."""
     score = 1 if one.score is None else one.score
-    return one.id is None, -score, tuple(one.box), one.id or 0, one.name or "", str(one.category_id)
+    return one.id is None, not one.shape, -score, tuple(one.box), one.id or 0, repr(one)
 
 
 def _agree(one: Detection | ObjectClass, other: Detection | ObjectClass | None) -> bool:
@@ -54,14 +49,9 @@ class Scene:
     """One frame, as its boxes are taken one by one."""
 
     def __init__(
-        self,
-        prompt: Prompt,
-        predicted: StepResult,
-        legend: Legend,
-        selector: Callable[[], "Selector"],
-        notify: Callable[[str], None],
+        self, prompt: Prompt, predicted: StepResult, legend: Legend, notify: Callable[[str], None]
     ) -> None:
-        self.prompt, self.legend, self._selector, self.notify = prompt, legend, selector, notify
+        self.prompt, self.legend, self.notify = prompt, legend, notify
         self.told = {*prompt.masks, *prompt.absent, *prompt.remove}
         self.tracked = {record.id for record in predicted.objects}
         legend.used |= self.tracked | self.told | {one.id for one in prompt.boxes if one.id}
@@ -81,6 +71,8 @@ class Scene:
         """What the frame would hold without its boxes."""
         self.found: dict[int, Detection] = {}
         self.drawn: dict[int, Patch] = {}
+        self.outlined: set[int] = set()
+        """Those of `drawn` whose shape is the user's own."""
 
     def usable(self, boxes: tuple[Detection, ...]) -> list[Detection]:
         """Within the frame, one an id, and in an order of their own."""
@@ -95,13 +87,16 @@ class Scene:
                 self.notify(f"{named(one)} is a second one for object {one.id}, and is passed over.")
         return kept
 
-    def fits(self, box: Box) -> dict[int, float]:
+    def fits(self, one: Detection) -> dict[int, float]:
         """By object: the share of it that is at the box, times the IoU of the box with that part's own.
 
         The IoU with the whole object's box would fall to nothing for one stray pixel.
         """
-        window = around(box, MARGIN, self.prompt.size)
+        box, window = one.box, around(one.box, MARGIN, self.prompt.size)
         near = np.flatnonzero(np.bincount(self.labels[window].ravel())).tolist()
+        if one.shape:
+            shape = outline(one.shape, self.prompt.size)
+            return {key: shape.iou(self.seen[key]) for key in near if key in self.seen}
         parts = {key: Patch.of(self.labels, key, window) for key in near if key in self.seen}
         return {key: part.area / self.seen[key].area * box_iou(box, part.box) for key, part in parts.items()}
 
@@ -130,14 +125,19 @@ class Scene:
             category = one.category_id if known.category_id is None else known.category_id
             self.legend.classes[key] = ObjectClass(known.name or one.name, category)
 
-    def look_at(self, one: Detection, owner: int | None, spoken_for: set[int]) -> None:
-        """Where boxes alone leave doubt, the shape in the box decides."""
-        for key, other in self.found.items() if owner is None else ():
+    def repeated(self, one: Detection) -> int | None:
+        """The object whose box this is again."""
+        for key, other in () if one.shape else self.found.items():
             if box_iou(one.box, other.box) >= SAME and _agree(one, self.legend.classes.get(key)):
-                self.confirm(key, one)
-                return
-        window = around(one.box, MARGIN, self.prompt.size)
-        shape = Patch(window, self._selector().select(box=one.box)[window].copy())
+                return key
+        return None
+
+    def look_at(self, one: Detection, owner: int | None, spoken_for: set[int], shapes: Shapes) -> None:
+        """Where boxes alone leave doubt, the shape in the box decides."""
+        if owner is None and (key := self.repeated(one)) is not None:
+            self.confirm(key, one)
+            return
+        shape = outline(one.shape, self.prompt.size) if one.shape else shapes.of(one)
         if not shape.area:
             self.notify(f"{named(one)} shows no object, and is passed over.")
             return
@@ -147,8 +147,17 @@ class Scene:
         if owner is None:
             owner = self._remnant(one, shape, spoken_for) or self._new_id()
         self.confirm(owner, one)
-        if owner not in self.told and (owner not in self.seen or shape.iou(self.seen[owner]) < SAME):
+        if owner not in self.told and (one.shape or self._improves(shape, owner, one)):
             self.drawn[owner] = shape
+            self.outlined.update([owner] if one.shape else [])
+
+    def _improves(self, shape: Patch, owner: int, one: Detection) -> bool:
+        """A thin or half hidden object fits its box badly by the selector too, and is better left alone."""
+        if owner not in self.seen:
+            return True
+        return shape.iou(self.seen[owner]) < SAME and box_iou(one.box, shape.box) > self.fits(one).get(
+            owner, 0
+        )
 
     def _twin(self, shape: Patch, owner: int | None) -> int | None:
         """Another box's object that has this very shape."""

@@ -3,21 +3,29 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypedDict
+from typing import Annotated, Any, Literal, Self, TypedDict
 
 from aot.errors import InputError
+from aot.media.video.footage import ENDLESS, Video
 from aot.options import Option, described, whole_number
-
-if TYPE_CHECKING:
-    from aot.media.video.footage import Video
 
 Backward = Literal["first", "each"]
 
-ENDLESS = 1 << 62
-"""Where frames stop in a video whose length is not known yet."""
-
 _PLACE = "a frame from 0, or a time such as 12.5s or 1:30"
 _TIME = re.compile(r"(?:\d{1,4}:){1,2}[0-5]\d(?:\.\d+)?|(?:\d{1,7}(?:\.\d*)?|\.\d+) ?s", re.ASCII)
+
+
+@dataclass(frozen=True)
+class _Place(Option):
+    def check(self, name: str, value: Any) -> int | str | None:
+        """A frame, or the text of a time."""
+        if not isinstance(value, str):
+            return None if value is None else whole_number(name, value, 0)
+        if re.fullmatch(r"[0-9]{1,18}", text := value.strip()):
+            return whole_number(name, int(text), 0)
+        if not _TIME.fullmatch(text):
+            raise InputError(f"{name} must be {_PLACE}, not {value!r:.40}.")
+        return text
 
 
 class RunOptions(TypedDict, total=False):
@@ -25,8 +33,8 @@ class RunOptions(TypedDict, total=False):
         Backward,
         Option("Track backwards the objects of the first mark, or each from its own first.", "first"),
     ]
-    start: Annotated[str | int | None, Option(f"The first frame to track: {_PLACE}.", None)]
-    end: Annotated[str | int | None, Option(f"The last frame to track: {_PLACE}.", None)]
+    start: Annotated[str | int | None, _Place(f"The first frame to track: {_PLACE}.", None)]
+    end: Annotated[str | int | None, _Place(f"The last frame to track: {_PLACE}.", None)]
     stride: Annotated[int, Option("Track every Nth frame.", 1, 1, 100_000)]
     min_score: Annotated[float | None, Option("Pass over detections that score less.", None, 0, 1)]
 
@@ -69,12 +77,8 @@ class Course:
 
 
 def _frame(name: str, place: Any, video: "Video") -> int | None:
-    if not isinstance(place, str):
-        return None if place is None else whole_number(name, place, 0)
-    text = place.strip()
-    if re.fullmatch(r"[0-9]{1,18}", text):
-        return whole_number(name, int(text), 0)
-    if not _TIME.fullmatch(text):
-        raise InputError(f"{name} must be {_PLACE}, not {place!r:.40}.")
+    text = RUN_OPTIONS[name].check(name, place)
+    if not isinstance(text, str):
+        return text
     parts = reversed(text.removesuffix("s").split(":"))
     return video.frame_at(sum(float(part) * 60**power for power, part in enumerate(parts)))

@@ -1,6 +1,7 @@
 """Shapes kept as the part of the frame that they touch, so that hundreds are cheap to hold and compare."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,6 +12,8 @@ from aot.media.masks.boxes import Box
 from aot.types import Labels, Size
 
 Window = tuple[slice, slice]
+
+_SURROUNDINGS, _ASPECT, _LEAST_SIDE = 1.5, 1.8, 128
 
 
 def box_iou(one: Box, other: Box) -> float:
@@ -30,6 +33,17 @@ def around(box: Box, margin: float, size: Size) -> Window:
     return span(box[1], box[3], size.height), span(box[0], box[2], size.width)
 
 
+def close_up(boxes: Sequence[Box], size: Size) -> Window:
+    """Holds all the boxes with some of their surroundings, so that a model sees them larger."""
+    corners = np.array([(y, x, y + height, x + width) for x, y, width, height in boxes])
+    low, high = corners[:, :2].min(0), corners[:, 2:].max(0)
+    sides = (high - low) * _SURROUNDINGS + 8
+    sides = np.minimum(np.maximum(sides, max(sides.max() / _ASPECT, _LEAST_SIDE)), size).astype(int)
+    starts = np.clip((low + high - sides) // 2, 0, size - sides).astype(int)
+    (top, left), (bottom, right) = starts.tolist(), (starts + sides).tolist()
+    return slice(top, bottom), slice(left, right)
+
+
 @dataclass(frozen=True, eq=False)
 class Patch:
     window: Window
@@ -38,6 +52,12 @@ class Patch:
     @classmethod
     def of(cls, labels: Labels, object_id: int, window: Window) -> "Patch":
         return cls(window, labels[window] == object_id)
+
+    @classmethod
+    def trimmed(cls, pixels: NDArray[np.bool_], window: Window, part: Window) -> "Patch":
+        """Of the pixels of `window`, those that lie in `part` too."""
+        both = _overlap(window, part)
+        return cls(both, cls(window, pixels)._part(both).copy())
 
     @cached_property
     def area(self) -> int:
@@ -50,11 +70,8 @@ class Patch:
         return x, y, int(columns[-1] - columns[0]) + 1, int(rows[-1] - rows[0]) + 1
 
     def shared(self, other: "Patch") -> int:
-        both = [
-            (max(a.start, b.start), min(a.stop, b.stop))
-            for a, b in zip(self.window, other.window, strict=True)
-        ]
-        if any(stop <= start for start, stop in both):
+        both = _overlap(self.window, other.window)
+        if any(span.stop <= span.start for span in both):
             return 0
         return int(np.count_nonzero(self._part(both) & other._part(both)))
 
@@ -65,9 +82,16 @@ class Patch:
     def paint(self, labels: Labels, object_id: int) -> None:
         labels[self.window][self.pixels] = object_id
 
-    def _part(self, spans: list[tuple[int, int]]) -> NDArray[np.bool_]:
+    def _part(self, window: Window) -> NDArray[np.bool_]:
         rows, columns = (
-            slice(start - own.start, stop - own.start)
-            for (start, stop), own in zip(spans, self.window, strict=True)
+            slice(span.start - own.start, span.stop - own.start)
+            for span, own in zip(window, self.window, strict=True)
         )
         return self.pixels[rows, columns]
+
+
+def _overlap(one: Window, other: Window) -> Window:
+    rows, columns = (
+        slice(max(a.start, b.start), min(a.stop, b.stop)) for a, b in zip(one, other, strict=True)
+    )
+    return rows, columns

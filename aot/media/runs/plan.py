@@ -40,7 +40,7 @@ class Pass:
     def stretches(self) -> Iterator[tuple[range, str]]:
         """Its frames from each mark to the next, with the digest of all the marks that those have met."""
         digest, places = "", sorted(self.frames.index(frame) for frame in self.marks if frame in self.frames)
-        for place, following in pairwise([*places, None]):
+        for place, following in pairwise([*places, len(self.frames)]):
             frame = self.frames[place]
             digest = chained(digest, frame, self.marks[frame])
             yield self.frames[max(place, self.backward) : following], digest
@@ -98,7 +98,7 @@ def within(frames: range, first: int, last: int) -> range:
 def _forward_marks(marks: Marks) -> Marks:
     kept, after_boxes = {}, False
     for frame, prompt, tracked, _ in objects_over_time(marks):
-        if said := prompt if after_boxes else _about(prompt, tracked):
+        if said := prompt if after_boxes else about(prompt, tracked):
             kept[frame] = said
         after_boxes |= bool(prompt.boxes)
     return kept
@@ -110,11 +110,12 @@ def _backward_marks(marks: Marks, origin: int, objects: set[int]) -> Marks:
     for frame, prompt in marks.items():
         if frame < origin and (prompt.absent or prompt.remove):
             said = Prompt(prompt.size, absent=prompt.absent, remove=prompt.remove)
-            if said := _about(said, objects):
+            if said := about(said, objects):
                 kept[frame] = said
     return kept
 
 
-def _about(prompt: Prompt, objects: set[int]) -> Prompt:
+def about(prompt: Prompt, objects: set[int]) -> Prompt:
+    """Without the absences and removals of other objects than these."""
     absent, remove = (tuple(one for one in ids if one in objects) for ids in (prompt.absent, prompt.remove))
     return replace(prompt, absent=absent, remove=remove)

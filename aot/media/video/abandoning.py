@@ -11,7 +11,7 @@ _check: ContextVar[Callable[[], object] | None] = ContextVar("aot_video_check", 
 def checking(check: Callable[[], object]) -> Iterator[None]:
     """In this block and thread, footage calls `check` for each frame that it reads or passes over.
 
-    `check` ends the read by raising an error of its own class, derived from Exception.
+    `check` ends the read by raising an error of its own class.
     The video stays usable.
     """
     token = _check.set(check)

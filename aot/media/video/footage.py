@@ -18,6 +18,7 @@ LATEST = 2
 """The newest reading: the rules that give footage its size, colours, order and frames."""
 
 ENDLESS = 1 << 62
+"""Where frames stop in a video whose length is not known yet."""
 
 THREADS = min(os.cpu_count() or 1, 4)
 """That decode for one reader. Each holds a frame or two."""

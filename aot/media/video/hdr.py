@@ -45,7 +45,7 @@ def tone_mapped(rgb48: av.VideoFrame, curve: str, primaries: int) -> Image:
     for source, frame in zip(sources, (rgb48, table), strict=True):
         source.push(frame)
         source.push(None)
-    return (graph.vpull().to_ndarray() >> 8).astype(np.uint8)
+    return (np.asarray(graph.vpull().to_ndarray(), np.uint16) >> 8).astype(np.uint8)
 
 
 @cache

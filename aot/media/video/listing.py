@@ -57,7 +57,7 @@ class Listing:
 
     def in_stack(self, index: int) -> bool:
         row = self.places[index, 0]
-        return np.count_nonzero(self.places[max(index - 1, 0) : index + 2, 0] == row) > 1
+        return int(np.count_nonzero(self.places[max(index - 1, 0) : index + 2, 0] == row)) > 1
 
     def read(
         self, files: FrameFiles, indices: range, take: Callable[[Pages, int], T]

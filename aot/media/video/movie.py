@@ -60,12 +60,16 @@ class Movie:
         self._last_tick = -1
         self._sound: Sound | None = None
 
+    @property
+    def notices(self) -> list[str]:
+        """What it lacks of its source."""
+        return self._sound.notices if self._sound else []
+
     def write(self, picture: Image, time: float) -> None:
         """Adds a grey, RGB or RGBA picture, to be shown at the source's `time`."""
         if self._start_time is None:
             self._start_time = time
-            if self._source_file:
-                self._join(self._source_file, time)
+            self._join(time)
         given = av.VideoFrame.from_ndarray(
             picture, _RGB_FORMATS[picture.shape[2]] if picture.ndim == 3 else "gray"
         )
@@ -91,11 +95,11 @@ class Movie:
         if self._sound:
             self._sound.write_until((self._last_tick + self._frame_ticks) / _TICKS)
 
-    def _join(self, source_file: InputContainer, time: float) -> None:
-        if timecode := timecode_of(source_file, self._source.fps, time):
+    def _join(self, time: float) -> None:
+        if timecode := timecode_of(self._source_file, self._source.fps, time):
             self._stream.metadata["timecode"] = timecode
-        if self._encoding.sound:
-            self._sound = Sound(source_file, self._source.start_time + time, self._output)
+        if self._source_file and self._encoding.sound:
+            self._sound = Sound(self._source_file, self._source.start_time + time, self._output)
 
     def _mux(self, packets: list[Any]) -> None:
         for packet in packets:

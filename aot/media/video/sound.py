@@ -1,6 +1,5 @@
 """Carries a video's sound into a file that is being written."""
 
-import logging
 from collections.abc import Iterator
 from contextlib import suppress
 from fractions import Fraction
@@ -34,8 +33,11 @@ class Sound:
                 self._stream = output.add_stream("aac", _RATE, layout="mono" if mono else "stereo")
                 self._stream.codec_context.bit_rate = 96_000 if mono else 192_000
                 self._packets = _encoded(_decoded(packets), self._stream)
-        elif source.streams.audio:
-            logging.getLogger("aot").warning("The video's sound cannot be decoded, and is left out.")
+        self.notices = []
+        if len(tracks) > 1:
+            self.notices.append(f"The video has {len(tracks)} sound tracks. Only the first is kept.")
+        elif source.streams.audio and not tracks:
+            self.notices.append("The video's sound cannot be decoded, and is left out.")
         self._next = next(self._packets, None)
 
     def write_until(self, seconds: float) -> None:

@@ -5,15 +5,18 @@ import re
 from av.container import InputContainer
 
 _TIMECODE = re.compile(r"(\d\d):(\d\d):(\d\d)([:;.])(\d{2,3})", re.ASCII)
+_RATES = range(1, 256)  # a QuickTime file gives the frames of a second one byte
 
 
-def timecode_of(source: InputContainer, fps: float, seconds: float) -> str | None:
-    """The source's timecode that long after its first frame, if it has one."""
-    for tags in (*(stream.metadata for stream in source.streams), source.metadata):
-        for key, value in tags.items():
-            if key.lower() == "timecode" and (parts := _TIMECODE.fullmatch(value)):
-                return _later(parts, max(round(fps), 1), round(seconds * fps))
-    return None
+def timecode_of(source: InputContainer | None, fps: float, seconds: float) -> str | None:
+    """The source's timecode that long after its first frame.
+
+    Editing programs count a source without one from zero, so a part of it that starts late gets one too.
+    """
+    tags = (*(stream.metadata for stream in source.streams), source.metadata) if source else ()
+    stated = [value for one in tags for key, value in one.items() if key.lower() == "timecode"]
+    start = next(filter(None, map(_TIMECODE.fullmatch, stated + ["00:00:00:00"] * (seconds > 0))), None)
+    return _later(start, round(fps), round(seconds * fps)) if start and round(fps) in _RATES else None
 
 
 def _later(start: re.Match[str], rate: int, frames: int) -> str:

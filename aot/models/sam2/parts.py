@@ -83,7 +83,7 @@ class Perceptron(nn.ModuleList):
 
     def __init__(self, *widths: int) -> None:
         hidden = (Linear(channels, out, activation="relu") for channels, out in pairwise(widths[:-1]))
-        super().__init__([*hidden, Linear(*widths[-2:])])
+        super().__init__([*hidden, Linear(widths[-2], widths[-1])])
 
     def forward(self, x: Tensor) -> Tensor:
         for layer in self:

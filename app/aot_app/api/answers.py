@@ -1,13 +1,16 @@
 """The service's own records, as the wire shows them."""
 
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any
 
 from aot.media.masks.png import hex_colour_of
-from aot.media.runs.marks import Prompt
-from aot_app.protocol.jobs import FrameLabels, Job, JobObject, Progress, Shape
+from aot.media.runs.marks import Marks, Prompt
+from aot.media.runs.plan import within
+from aot_app.protocol.common import LAST_FRAME
+from aot_app.protocol.jobs import FrameLabels, Job, JobObject, LabelList, Progress, Shape
 from aot_app.protocol.sessions import Session
-from aot_app.service.jobs.results import run_info
+from aot_app.service.jobs.results import stale_ranges
 from aot_app.service.sessions import session as live
 from aot_app.service.settings import Settings
 from aot_app.service.storage import rows
@@ -20,13 +23,41 @@ def _work(record: rows.Owned, expiry_seconds: float | None) -> dict[str, Any]:
 
 
 def job_answer(job: rows.Job, settings: Settings) -> Job:
-    names, run = run_info(job).names, job.run
+    progress = None
+    if run := job.run:
+        count = job.frame_count or job.estimated_frames
+        planned = count and len(
+            within(job.frames, run.start, min(count - 1, LAST_FRAME if run.end is None else run.end))
+        )
+        progress = Progress(**vars(run), total=planned if run.left is None else run.done + run.left)
+    work = _work(job, None if job.active else settings.job_expiry_seconds)
+    work["stale"] = stale_ranges(job)
     return Job(
-        **_work(job, None if job.active else settings.job_expiry_seconds),
+        **work,
         **job.size._asdict(),
-        progress=Progress(**vars(run), total=job.frames_in(run)) if run else None,
-        objects=[JobObject(id=key, name=names.get(key), colour=hex_colour_of(key)) for key in job.object_ids],
+        **vars(job.course),
+        stale_from=job.stale_from,
+        progress=progress,
+        objects=_objects(job),
     )
+
+
+def _objects(job: rows.Job) -> list[JobObject]:
+    names, classes = job.legend.names | job.names, job.legend.classes
+    return [
+        JobObject(
+            id=key,
+            name=names.get(key) or None,
+            class_name=classes[key].name if key in classes else None,
+            colour=hex_colour_of(key),
+        )
+        for key in job.object_ids
+    ]
+
+
+def label_list(job: rows.Job, marks: Marks, notices: Sequence[str] = ()) -> LabelList:
+    labels = [labels_answer(frame, prompt, []) for frame, prompt in sorted(marks.items())]
+    return LabelList(labels=labels, version=job.labels_version, objects=_objects(job), notices=list(notices))
 
 
 def labels_answer(frame: int, prompt: Prompt, notices: list[str]) -> FrameLabels:
@@ -35,14 +66,16 @@ def labels_answer(frame: int, prompt: Prompt, notices: list[str]) -> FrameLabels
         for key, counts in sorted(prompt.masks.items())
     ]
     absent, removed = list(prompt.absent), list(prompt.remove)
-    return FrameLabels(frame=frame, objects=shapes, absent=absent, removed=removed, notices=notices)
+    return FrameLabels(
+        frame=frame, objects=shapes, absent=absent, removed=removed, boxes=len(prompt.boxes), notices=notices
+    )
 
 
 def session_answer(session: live.Session, settings: Settings) -> Session:
     record = session.record
     height, width = record.tracker.size or (None, None)
     return Session(
-        **_work(record, settings.session_expiry_seconds),
+        **_work(record, session.expiry_seconds),
         **vars(record.tracker),
         width=width,
         height=height,

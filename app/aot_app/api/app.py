@@ -6,10 +6,11 @@ from typing import Any
 
 from fastapi import FastAPI
 from fastapi.exceptions import RequestValidationError
+from fastapi.openapi.docs import get_swagger_ui_html
 from starlette.exceptions import HTTPException
 from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import Request
-from starlette.responses import FileResponse, Response
+from starlette.responses import FileResponse, HTMLResponse, Response
 from starlette.staticfiles import StaticFiles
 
 from aot_app.api import about, jobs, labels, problems, results, sessions
@@ -40,6 +41,7 @@ class _PageFiles(StaticFiles):
 
 
 def create_app(service: Service) -> FastAPI:
+    prefix = service.settings.prefix
     error = {
         "description": "A problem",
         "content": {problems.MEDIA_TYPE: {"schema": problems.Problem.model_json_schema()}},
@@ -50,7 +52,9 @@ def create_app(service: Service) -> FastAPI:
         version=about.VERSION,
         responses={"4XX": error, "5XX": error},
         generate_unique_id_function=lambda route: route.name,
+        docs_url=None,
         redoc_url=None,
+        servers=[{"url": prefix}] if prefix else None,
         redirect_slashes=False,
         exception_handlers=dict.fromkeys([HTTPException, RequestValidationError], _leave_to_guard),
     )
@@ -66,6 +70,10 @@ def create_app(service: Service) -> FastAPI:
     async def page() -> FileResponse:
         return FileResponse(_WEB / "index.html", headers=_PAGE_HEADERS, media_type="text/html")
 
+    @app.get("/docs", include_in_schema=False)
+    async def docs() -> HTMLResponse:
+        return get_swagger_ui_html(openapi_url=f"{prefix}/openapi.json", title=app.title)
+
     app.mount("/static", _PageFiles(directory=_WEB, check_dir=False))
     app.add_middleware(Guard, service=service)
     if origins := service.settings.origins:
@@ -75,7 +83,7 @@ def create_app(service: Service) -> FastAPI:
             allow_credentials=True,
             allow_methods=["*"],
             allow_headers=["*"],
-            expose_headers=["Location", "Retry-After", "Content-Disposition", "ETag"],
+            expose_headers=["Location", "Retry-After", "Content-Disposition", "ETag", "AOT-Notices"],
         )
     return app
 

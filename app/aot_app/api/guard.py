@@ -2,25 +2,23 @@
 
 import re
 import time
+from contextlib import AsyncExitStack
 
 import structlog
 from starlette.datastructures import MutableHeaders
 from starlette.requests import HTTPConnection
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from aot.errors import LimitError
+from aot_app.api.bodies import admit_body
 from aot_app.api.problems import problem
 from aot_app.api.sign_ins import SignIns
-from aot_app.service import lanes
 from aot_app.service.errors import ForbiddenError, UnauthorisedError
 from aot_app.service.service import Service
-from aot_app.service.settings import MIB, is_loopback
+from aot_app.service.settings import is_loopback
 
 log = structlog.get_logger()
 
 _HEALTH = ("/healthz", "/readyz")
-_UPLOAD = re.compile(r"POST /v1/jobs|PUT /v1/sessions/[^/]+/snapshot")
-_MASK = re.compile(r"PUT /v1/jobs/[^/]+/labels/[^/]+|PATCH /v1/jobs/[^/]+/labels")
 _POLICY_VIOLATION = 1008
 
 
@@ -30,6 +28,10 @@ class Guard:
         self._sign_ins = SignIns(service.folder.root / "aot-sign-ins", service.settings.owners)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if (prefix := self._settings.prefix) and scope["path"].startswith(f"{prefix}/"):
+            scope["path"] = scope["path"].removeprefix(
+                prefix
+            )  # a proxy may pass the prefix on, or take it off
         connection, started, status = HTTPConnection(scope), time.perf_counter(), None
         route = f"{scope.get('method', 'WS')} {scope['path']}"
 
@@ -44,12 +46,13 @@ class Guard:
                     headers["Cache-Control"] = "no-store"
             await send(message)
 
+        held = AsyncExitStack()
         try:
             if scope["path"] not in _HEALTH:
                 self._check_source(connection)
                 self._check_key(connection, route)
                 if scope["type"] == "http":
-                    receive = await self._limit_body(connection, route, receive)
+                    receive = await admit_body(self._service, connection, route, receive, held)
                 else:
                     receive = self._while_signed_in(connection, receive, noting_status)
             await self._app(scope, receive, noting_status)
@@ -58,6 +61,7 @@ class Guard:
                 raise
             await problem(error)(scope, receive, noting_status)
         finally:
+            await held.aclose()
             (log.debug if scope["path"] in _HEALTH else log.info)(
                 "request",
                 route=route,
@@ -103,33 +107,3 @@ class Guard:
             return {"type": "websocket.disconnect", "code": _POLICY_VIOLATION}
 
         return checking
-
-    async def _limit_body(self, connection: HTTPConnection, route: str, receive: Receive) -> Receive:
-        settings, upload = self._settings, _UPLOAD.fullmatch(route)
-        limit = (
-            settings.max_upload_bytes
-            if upload
-            else settings.max_message_bytes
-            if _MASK.fullmatch(route)
-            else MIB
-        )
-        declared, received = int(connection.headers.get("content-length", 0)), 0
-        too_large = LimitError(f"The request's body is past the limit of {limit:,} bytes.")
-        if declared > limit:
-            raise too_large
-        if route == "POST /v1/jobs":
-            self._service.jobs.require_room()
-        if upload:  # it is on disk twice for a moment: as it came, and in its place
-            await lanes.disk(self._service.folder.require_space, 2 * declared)
-
-        async def counting() -> Message:
-            nonlocal received
-            message = await receive()
-            before, received = received, received + len(message.get("body", b""))
-            if received > limit:
-                raise too_large
-            if received // (16 * MIB) > before // (16 * MIB):  # others are filling the disk too
-                await lanes.disk(self._service.folder.require_space)
-            return message
-
-        return counting

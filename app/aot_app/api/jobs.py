@@ -1,55 +1,75 @@
 """A job's life: upload, watch, track, cancel, erase."""
 
-import asyncio
 from collections.abc import AsyncIterator
 from contextlib import suppress
 from typing import Annotated
 
-from fastapi import APIRouter, File, Response, UploadFile
-from fastapi.sse import EventSourceResponse
+from fastapi import APIRouter, File, Header, Query, Request, Response, UploadFile
+from fastapi.sse import EventSourceResponse, ServerSentEvent
 from pydantic import Field
 
+from aot.errors import InputError
+from aot.media.runs.options import RUN_OPTIONS
 from aot.options import TRACKER_OPTIONS
 from aot.types import MaskKind
 from aot_app.api.answers import job_answer
-from aot_app.api.common import Owner, OwnJob, Paging, TheService
-from aot_app.protocol.common import FrameNumber, Tracking
-from aot_app.protocol.jobs import (
-    FrameRange,
-    Job,
-    JobList,
-)
+from aot_app.api.common import Owner, OwnJob, Page, TheService, location
+from aot_app.protocol.common import FrameNumber, Tracking, fields_for
+from aot_app.protocol.jobs import FrameRange, Job, JobChange, JobList
 from aot_app.service.errors import NotFoundError
-from aot_app.service.jobs.uploads import Part
+from aot_app.service.jobs.uploads import Part, Upload
 
 router = APIRouter(prefix="/v1/jobs", tags=["jobs"])
 
-_EVENT_SECONDS = 0.1
 
-
-class NewJob(Tracking):
-    video: UploadFile = Field(description="A video file, or a ZIP of frames.")
-    mask: list[UploadFile] = Field([], description="Several are named by frame. With none, it is a draft.")
+class NewJob(Tracking, fields_for(RUN_OPTIONS)):  # type: ignore[misc]
+    video: UploadFile | None = Field(None, description="A video file, or a ZIP of frames.")
+    video_url: str | None = Field(None, description="Where to fetch the video, in place of an upload.")
+    mask: list[UploadFile] = Field([], description="Masks or boxes. With none, the job is a draft.")
     mask_frame: FrameNumber | None = Field(None, description="The frame of all the masks.")
     mask_kind: MaskKind = "auto"
+    webhook_url: str | None = Field(None, description="Is called whenever a run of this job ends.")
+
+
+class Search(Page):
+    q: str = Field("", max_length=200, description="Words that the video's name must all contain.")
 
 
 @router.post("", status_code=202)
 async def create_job(
-    service: TheService, owner: Owner, form: Annotated[NewJob, File()], response: Response
+    service: TheService,
+    owner: Owner,
+    form: Annotated[NewJob, File()],
+    request: Request,
+    response: Response,
+    idempotency_key: Annotated[str | None, Header(min_length=1, max_length=255)] = None,
 ) -> Job:
     """The video's first frame is decoded, and the masks are read against it, before the answer."""
-    recipe = await service.pool.recipe(form.model, form.given(TRACKER_OPTIONS))
-    video, *masks = (Part.of(part.filename, part.file, part.size) for part in (form.video, *form.mask))
-    job = await service.jobs.create(owner, recipe, video, masks, form.mask_frame, form.mask_kind)
-    response.headers["Location"] = f"/v1/jobs/{job.id}"
+    video = _part(form.video) if form.video else form.video_url
+    if not video or (form.video and form.video_url):
+        raise InputError("Give a video: either as an upload in `video`, or as a link in `video_url`.")
+    upload = Upload(
+        await service.pool.recipe(form.model, form.given(TRACKER_OPTIONS)),
+        video,
+        list(map(_part, form.mask)),
+        form.mask_frame,
+        form.mask_kind,
+        form.given(RUN_OPTIONS),
+        form.webhook_url,
+    )
+    job = await service.jobs.create(owner, upload, request.scope["room"], idempotency_key)
+    response.headers["Location"] = location(service, f"/v1/jobs/{job.id}")
     return job_answer(job, service.settings)
 
 
+def _part(upload: UploadFile) -> Part:
+    return Part.of(upload.filename, upload.file, upload.size)
+
+
 @router.get("")
-async def list_jobs(service: TheService, owner: Owner, page: Paging) -> JobList:
+async def list_jobs(service: TheService, owner: Owner, page: Annotated[Search, Query()]) -> JobList:
     """Newest first."""
-    found = await service.store.jobs_of(owner, page.before_ns, page.limit + 1)
+    found = await service.store.jobs_of(owner, page.before_ns, page.limit + 1, page.q)
     jobs = [job_answer(job, service.settings) for job in found[: page.limit]]
     return JobList(jobs=jobs, next=page.cursor(found))
 
@@ -62,20 +82,21 @@ async def get_job(service: TheService, job: OwnJob) -> Job:
 @router.get("/{job_id}/events", response_class=EventSourceResponse)
 async def watch_job(service: TheService, job: OwnJob) -> AsyncIterator[Job]:
     """The job now and on each change, until it is neither queued nor running."""
-    last = None
     with suppress(NotFoundError):
-        while not service.stopping:
-            now = await service.store.job(job.id)
-            if (answer := job_answer(now, service.settings)) != last:
-                yield (last := answer)
-            if not now.active:
-                return
-            await asyncio.sleep(_EVENT_SECONDS)
+        async for text in service.events.watch(
+            job, lambda now: job_answer(now, service.settings).model_dump_json()
+        ):
+            yield ServerSentEvent(raw_data=text)  # type: ignore[misc]
+
+
+@router.patch("/{job_id}")
+async def change_job(service: TheService, job: OwnJob, change: JobChange) -> Job:
+    return job_answer(await service.jobs.set_backward(job.id, change.backward), service.settings)
 
 
 @router.post("/{job_id}/track", status_code=202)
 async def track_job(service: TheService, job: OwnJob, frames: FrameRange | None = None) -> Job:
-    """Makes a new revision, by default from the first frame that an edit affects."""
+    """Makes a new revision, by default of exactly the frames that are stale."""
     frames = frames or FrameRange()
     return job_answer(await service.jobs.track(job.id, frames.start, frames.end), service.settings)
 
@@ -87,5 +108,6 @@ async def cancel_job(service: TheService, job: OwnJob) -> Job:
 
 
 @router.delete("/{job_id}", status_code=204)
-async def delete_job(service: TheService, job: OwnJob) -> None:
-    await service.jobs.delete(job.id)
+async def delete_job(service: TheService, owner: Owner, job_id: str) -> None:
+    await service.jobs.require_owner(owner, job_id)  # a job that is too damaged to read can still go
+    await service.jobs.delete(job_id)

@@ -1,22 +1,22 @@
 """What the user says of a job's frames and objects."""
 
+import re
 from typing import Annotated
 
-from fastapi import APIRouter, Query, Request
+from fastapi import APIRouter, Header, Query, Request, Response
 
+from aot.errors import InputError
+from aot.media.runs.marks import Marks, Prompt
 from aot.types import MAX_OBJECT_ID, MaskKind
-from aot_app.api.answers import job_answer, labels_answer
-from aot_app.api.common import RAW_BODY, FrameInPath, ObjectInPath, OwnJob, TheService
+from aot_app.api.answers import job_answer, label_list, labels_answer
+from aot_app.api.common import RAW_BODY, FrameInPath, ObjectInPath, OwnJob, TheService, while_connected
 from aot_app.protocol.common import LAST_FRAME, Selection
-from aot_app.protocol.jobs import (
-    FrameLabels,
-    Job,
-    LabelList,
-    ObjectChange,
-    Selected,
-)
+from aot_app.protocol.jobs import FrameLabels, Job, LabelList, ObjectChange, Selected
+from aot_app.protocol.labels import ClearEdit, FilesEdit, LabelEdits, MaskFile, NameEdit, RemoveEdit
 from aot_app.service import lanes
-from aot_app.service.jobs import labels
+from aot_app.service.errors import NotFoundError
+from aot_app.service.jobs.editing import Editing
+from aot_app.service.storage.job_tables import JobReader
 
 router = APIRouter(prefix="/v1/jobs/{job_id}", tags=["labels"])
 
@@ -26,14 +26,40 @@ OneObject = Annotated[
 
 
 @router.get("/labels")
-async def list_labels(service: TheService, job: OwnJob) -> LabelList:
-    prompts = await service.store.prompts(job.id)
-    return LabelList(labels=[labels_answer(frame, prompt, []) for frame, prompt in prompts.items()])
+async def list_labels(service: TheService, job: OwnJob, response: Response) -> LabelList:
+    labels = await service.store.read(job.id, lambda reader: label_list(reader.job, reader.marks()))
+    response.headers["ETag"] = f'"{labels.version}"'
+    return labels
+
+
+@router.patch("/labels")
+async def edit_labels(
+    service: TheService,
+    job: OwnJob,
+    body: LabelEdits,
+    response: Response,
+    if_match: Annotated[
+        str, Header(description="The labels' ETag. If it is outdated, the answer is 412.")
+    ] = "*",
+    dry_run: Annotated[bool, Query(description="Answer with the outcome, and store nothing.")] = False,
+) -> LabelList:
+    """Applies all the edits, in order, or none."""
+    if not (tag := re.fullmatch(r'\*|(?:W/)?"?([0-9]{1,18})"?', if_match.strip())):
+        raise InputError('If-Match must be the ETag of the labels, such as "3".')
+
+    def apply(editing: Editing) -> None:
+        for edit in body.edits:
+            editing.apply(edit)
+
+    names_only, version = all(edit.op == "name" for edit in body.edits), int(tag[1]) if tag[1] else None
+    edited = await service.jobs.edit(job.id, apply, names_only=names_only, version=version, dry_run=dry_run)
+    response.headers["ETag"] = f'"{edited.job.labels_version}"'
+    return await lanes.media(label_list, edited.job, edited.marks, edited.notices)
 
 
 @router.get("/labels/{frame}")
 async def get_labels(service: TheService, job: OwnJob, frame: FrameInPath) -> FrameLabels:
-    return labels_answer(frame, labels.at(await service.store.prompts(job.id), frame), [])
+    return labels_answer(frame, _at(await service.store.read(job.id, JobReader.marks), frame), [])
 
 
 @router.put("/labels/{frame}", openapi_extra=RAW_BODY)
@@ -46,23 +72,36 @@ async def put_labels(
     object_id: OneObject = None,
 ) -> FrameLabels:
     """The body is a mask file. It replaces the frame's shapes, or with `object`, that object's alone."""
-    prompt, notices = await service.jobs.put_mask(job.id, frame, await request.body(), mask_kind, object_id)
-    return labels_answer(frame, prompt, notices)
+    file = MaskFile.model_construct(name="", data=await request.body())
+    edit = FilesEdit(op="files", frame=frame, files=[file], id=object_id, mask_kind=mask_kind)
+    edited = await service.jobs.edit(job.id, lambda editing: editing.apply(edit))
+    return labels_answer(frame, edited.marks.get(frame, Prompt(job.size)), edited.notices)
 
 
 @router.delete("/labels/{frame}", status_code=204)
 async def delete_labels(
     service: TheService, job: OwnJob, frame: FrameInPath, object_id: OneObject = None
 ) -> None:
-    await service.jobs.clear_frame(job.id, frame, object_id)
+    def apply(editing: Editing) -> None:
+        _at(editing.marks, frame)
+        editing.apply(ClearEdit(op="clear", frame=frame, id=object_id))
+
+    await service.jobs.edit(job.id, apply)
 
 
 @router.patch("/objects/{object_id}")
 async def change_object(
     service: TheService, job: OwnJob, object_id: ObjectInPath, change: ObjectChange
 ) -> Job:
-    changes = change.model_dump(include=change.model_fields_set)
-    return job_answer(await service.jobs.change_object(job.id, object_id, changes), service.settings)
+    def apply(editing: Editing) -> None:
+        editing.require_object(object_id)
+        if change.absent is not None:
+            editing.set_absences(object_id, change.absent)
+        if "name" in change.model_fields_set:
+            editing.apply(NameEdit(op="name", id=object_id, name=change.name))
+
+    edited = await service.jobs.edit(job.id, apply, names_only=change.absent is None)
+    return job_answer(edited.job, service.settings)
 
 
 @router.delete("/objects/{object_id}", status_code=204)
@@ -73,14 +112,23 @@ async def delete_object(
     start: Annotated[int, Query(ge=0, le=LAST_FRAME)] = 0,
 ) -> None:
     """Removes the object from frame `start` on."""
-    await service.jobs.remove_object(job.id, object_id, start)
+    await service.jobs.edit(
+        job.id, lambda editing: editing.apply(RemoveEdit(op="remove", id=object_id, start=start))
+    )
 
 
 @router.post("/frames/{frame}/select")
-async def select(service: TheService, job: OwnJob, frame: FrameInPath, selection: Selection) -> Selected:
+async def select(
+    service: TheService, job: OwnJob, frame: FrameInPath, selection: Selection, request: Request
+) -> Selected:
     """Clicks or a box to a mask. Nothing is stored."""
     service.clicks.require()
-    await service.jobs.require_frame(job, frame)
-    image = await lanes.media(lambda: service.jobs.files.video(job.id).frame(frame).image)
-    counts, area = await service.clicks.select(image, selection)
+    picture = await while_connected(request, lanes.media(service.jobs.files.frame, job, frame))
+    counts, area = await service.clicks.select(picture.image, selection)
     return Selected(area=area, rle={"size": list(job.size), "counts": counts})
+
+
+def _at(marks: Marks, frame: int) -> Prompt:
+    if frame not in marks:
+        raise NotFoundError(f"Frame {frame} has no labels.")
+    return marks[frame]

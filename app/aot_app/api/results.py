@@ -1,17 +1,19 @@
 """A job's frames, masks and files."""
 
-from typing import Annotated
+import json
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import ExitStack
+from typing import Annotated, Any
 
-from fastapi import APIRouter, Path, Query, Response
+from fastapi import APIRouter, Depends, Path, Query, Request, Response
 from fastapi.responses import FileResponse
+from pydantic import Field
 
 from aot.media.results.exports import FORMATS
-from aot_app.api.common import FrameInPath, OwnJob, TheService, gives
-from aot_app.protocol.common import LAST_FRAME
-from aot_app.protocol.jobs import (
-    Records,
-    Review,
-)
+from aot.media.results.exports.options import EXPORT_OPTIONS
+from aot_app.api.common import FrameInPath, OwnJob, TheService, gives, while_connected
+from aot_app.protocol.common import LAST_FRAME, fields_for
+from aot_app.protocol.jobs import Records, Review
 from aot_app.service.errors import NotFoundError
 
 router = APIRouter(prefix="/v1/jobs/{job_id}", tags=["results"])
@@ -19,7 +21,13 @@ router = APIRouter(prefix="/v1/jobs/{job_id}", tags=["results"])
 Latest = Annotated[bool, Query(description="Show the revision in the making, where it has masks.")]
 FrameInQuery = Annotated[int, Query(ge=0, le=LAST_FRAME)]
 
-_CHANGES = {"Cache-Control": "private, no-cache"}
+Send = Callable[..., Awaitable[FileResponse]]
+
+_QUERY_OPTIONS = {name: option for name, option in EXPORT_OPTIONS.items() if name != "val"}
+
+
+class ExportQuery(fields_for(_QUERY_OPTIONS)):  # type: ignore[misc]
+    objects: list[str] | None = Field(None, description=EXPORT_OPTIONS["objects"].help)
 
 
 @router.get("/frames/{frame}.jpg", response_class=Response, responses=gives("image/jpeg"))
@@ -27,18 +35,16 @@ async def get_frame(
     service: TheService,
     job: OwnJob,
     frame: FrameInPath,
+    request: Request,
     max_size: Annotated[int | None, Query(ge=1, le=16384)] = None,
 ) -> Response:
-    await service.jobs.require_frame(job, frame)
-    picture = await service.results.picture(job, frame, max_size)
-    return Response(picture, headers={"Cache-Control": "private, max-age=3600"}, media_type="image/jpeg")
+    picture = await while_connected(request, service.results.picture(job, frame, max_size))
+    return Response(picture, media_type="image/jpeg")
 
 
 @router.get("/masks/{frame}.png", response_class=Response, responses=gives("image/png"))
 async def get_mask(service: TheService, job: OwnJob, frame: FrameInPath, latest: Latest = False) -> Response:
-    return Response(
-        await service.results.mask(job, frame, latest=latest), headers=_CHANGES, media_type="image/png"
-    )
+    return Response(await service.results.mask(job, frame, latest=latest), media_type="image/png")
 
 
 @router.get("/records", response_model=Records)
@@ -53,29 +59,45 @@ async def get_records(
 ) -> Response:
     """The frames from `start` to `end` that have masks, also while the job runs."""
     records = await service.results.records(job, start, end, limit, rle=rle, latest=latest)
-    return Response(records, headers=_CHANGES, media_type="application/json")
+    return Response(records, media_type="application/json")
+
+
+async def _downloads(service: TheService, job: OwnJob, request: Request) -> AsyncIterator[Send]:
+    """A file is kept from the cache's tidying until its answer has gone out."""
+    with ExitStack() as in_use:
+
+        async def send(
+            name: str, media_type: str, file_name: str | None = None, **options: Any
+        ) -> FileResponse:
+            path, notices = await while_connected(request, service.results.file(job, name, options, in_use))
+            headers = {"AOT-Notices": json.dumps([text[:500] for text in notices[:5]])} if notices else None
+            return FileResponse(path, headers=headers, media_type=media_type, filename=file_name)
+
+        yield send
+
+
+Download = Annotated[Send, Depends(_downloads)]
 
 
 @router.get("/result.json", response_class=FileResponse, responses=gives("application/json"))
-async def get_result(service: TheService, job: OwnJob) -> FileResponse:
-    return FileResponse(await service.results.file(job, "result.json"), headers=_CHANGES)
+async def get_result(download: Download) -> FileResponse:
+    return await download("result.json", "application/json")
 
 
 @router.get("/review", response_model=Review)
-async def get_review(service: TheService, job: OwnJob) -> FileResponse:
-    """The frames most worth a look, as in `result.json`."""
-    return FileResponse(await service.results.file(job, "review.json"), headers=_CHANGES)
+async def get_review(download: Download) -> FileResponse:
+    """The frames most worth a look, the camera cuts, and where objects are hidden, as in `result.json`."""
+    return await download("review.json", "application/json")
 
 
 @router.get("/overlay.mp4", response_class=FileResponse, responses=gives("video/mp4"))
-async def get_overlay(service: TheService, job: OwnJob) -> FileResponse:
-    return FileResponse(await service.results.file(job, "overlay.mp4"), headers=_CHANGES)
+async def get_overlay(download: Download) -> FileResponse:
+    return await download("overlay.mp4", "video/mp4")
 
 
 @router.get("/masks.zip", response_class=FileResponse, responses=gives("application/zip"))
-async def get_masks(service: TheService, job: OwnJob) -> FileResponse:
-    path = await service.results.file(job, FORMATS["davis"].file_name)
-    return FileResponse(path, headers=_CHANGES, media_type="application/zip", filename="masks.zip")
+async def get_masks(download: Download) -> FileResponse:
+    return await download("davis", "application/zip", "masks.zip")
 
 
 @router.get(
@@ -84,10 +106,13 @@ async def get_masks(service: TheService, job: OwnJob) -> FileResponse:
     responses=gives(*(known.media_type for known in FORMATS.values())),
 )
 async def get_export(
-    service: TheService, job: OwnJob, format: Annotated[str, Path(json_schema_extra={"enum": list(FORMATS)})]
+    download: Download,
+    format: Annotated[str, Path(json_schema_extra={"enum": list(FORMATS)})],
+    query: Annotated[ExportQuery, Query()],
 ) -> FileResponse:
+    """What the user should know of the file is in the header `AOT-Notices`, as a JSON list."""
     if format not in FORMATS:
         raise NotFoundError(f"There is no export format {format!r}. Choose from {', '.join(FORMATS)}.")
-    known = FORMATS[format]
-    path = await service.results.file(job, known.file_name)
-    return FileResponse(path, headers=_CHANGES, media_type=known.media_type, filename=known.file_name)
+    options = query.given(_QUERY_OPTIONS)
+    known = FORMATS[format].with_options(options)
+    return await download(format, known.media_type, known.file_name, **options)

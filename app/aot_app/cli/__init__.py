@@ -6,9 +6,8 @@ import sys
 import typer
 
 from aot import AotError, InputError
-from aot.errors import ChoiceError
-from aot_app.cli import bench, doctor, evaluate, export, models, segment, serve, stream
-from aot_app.cli.common import console, flag_of
+from aot_app.cli import batch, bench, doctor, evaluate, export, models, segment, serve, stream
+from aot_app.cli.common import console, worded
 
 app = typer.Typer(
     help="Video object segmentation: a video and one frame's mask in, every frame's mask out.",
@@ -17,6 +16,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.command()(segment.segment)
+app.command()(batch.batch)
 app.command()(export.export)
 app.command("eval")(evaluate.evaluate)
 app.command()(serve.serve)
@@ -40,6 +40,5 @@ def main() -> None:
     try:
         app(prog_name="aot")
     except (AotError, OSError) as error:
-        said = error.worded(flag_of(error.option)) if isinstance(error, ChoiceError) else error
-        console.print(f"Error: {said}", style="red")
+        console.print(f"Error: {worded(error)}", style="red")
         sys.exit(2 if isinstance(error, InputError) else 1)

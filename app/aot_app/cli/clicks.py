@@ -1,6 +1,7 @@
 """Objects that are picked on the command line: one by points and a box, or several by a box each."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Self
 
@@ -51,13 +52,15 @@ class Clicks:
                 raise InputError(f"The position {x:g},{y:g} is outside the frame, which is {size}.")
         return replace(self, boxes=[checked_box(box, size, "--box") for box in self.boxes])
 
-    def labels(self, selector: "Selector", image: Image, legend: "Legend", ids: list[int]) -> Labels:
+    def labels(
+        self, selector: Callable[[Image], "Selector"], image: Image, legend: "Legend", ids: list[int]
+    ) -> Labels:
         """Without `ids`, the objects take the first that are free, in the order given."""
         from aot.media.runs.marks import Prompt
         from aot.media.runs.matching import settle
 
         if self.count == 1:
-            shape = selector.select(self.points, self.negative_points, next(iter(self.boxes), None))
+            shape = selector(image).select(self.points, self.negative_points, next(iter(self.boxes), None))
             labels = shape.astype(np.uint16) * np.uint16(ids[0] if ids else legend.new_id())
         else:
             nothing = StepResult(np.zeros(image.shape[:2], np.uint16), ())
@@ -66,7 +69,7 @@ class Clicks:
                 for place, box in enumerate(self.boxes)
             )
             prompt = Prompt(Size(*nothing.labels.shape), boxes=boxes)
-            found = settle(prompt, image, nothing, legend, lambda _: selector)[0].labels()
+            found = settle(prompt, image, nothing, legend, selector)[0].labels()
             labels = nothing.labels if found is None else found
         if not labels.any():
             raise InputError(

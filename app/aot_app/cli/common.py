@@ -1,5 +1,7 @@
 """What the commands share: the terminal, and the options that choose a model and a tracker."""
 
+import signal
+import sys
 from collections.abc import Callable, Mapping
 from functools import wraps
 from inspect import Parameter, Signature, signature
@@ -10,6 +12,7 @@ import typer
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
+from aot.errors import AotError, ChoiceError
 from aot.options import Option
 
 # Names of files and objects are the user's text, never markup.
@@ -21,6 +24,21 @@ CheckpointOption = Annotated[
 ]
 DeviceOption = Annotated[str, typer.Option(envvar="AOT_DEVICE", help="auto, cpu, cuda or cuda:N.")]
 PrecisionOption = Annotated[str, typer.Option(envvar="AOT_PRECISION", help="auto, fp32, fp16, bf16 or int8.")]
+KeyOption = Annotated[str | None, typer.Option(envvar="AOT_API_KEY", help="The server's key.")]
+
+
+def worded(error: Exception) -> str:
+    """An error as a sentence for the terminal, where an option is a flag."""
+    if isinstance(error, ChoiceError):
+        return error.worded(flag_of(error.option))
+    if option := getattr(error, "option", None):  # a server's, which names its own field
+        return f"Set {flag_of(option)}".join(str(error).rsplit(f"Set {option}", 1))
+    return str(error) if isinstance(error, AotError | OSError) else repr(error)
+
+
+def unwind_on_sigterm() -> None:
+    """As on Ctrl-C, so that unfinished output is tidied."""
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
 
 
 def flag_of(option: str) -> str:
@@ -40,6 +58,9 @@ def with_flags(table: Mapping[str, Option]) -> Callable[[Callable[..., None]], C
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
         @wraps(command)
         def with_those_used(**values: Any) -> None:
+            for name, option in table.items():
+                if values[name] is not None and option.kind in (int, float):  # before a model is loaded
+                    option.check(flag_of(name), values[name])
             command(**{name: x for name, x in values.items() if x is not None or name not in flags})
 
         return take_keywords(with_those_used, {name: (flag, None) for name, flag in flags.items()})

@@ -40,6 +40,8 @@ def export(
     path = output or folders[0]
     if path.is_dir():
         path /= file_name
+    if path.resolve() in {(one / "result.json").resolve() for one in found}:
+        raise InputError(f"{path} is the result itself, which would be lost. Choose another name.")
     path.parent.mkdir(parents=True, exist_ok=True)
     try:
         with console.status(f"Writing {format}"):
@@ -67,7 +69,8 @@ def _flag(name: str) -> tuple[Any, None]:
     option, formats = exports.EXPORT_OPTIONS[name], exports.formats_taking(name)
     only = f" For {', '.join(formats)}." * (len(formats) < len(exports.FORMATS))
     default = str(option.default) if option.default else False
-    return Annotated[option.kind | None, typer.Option(help=option.help + only, show_default=default)], None
+    kind = list[str] if name == "objects" else option.kind  # so that a repeated flag adds to the one before
+    return Annotated[kind | None, typer.Option(help=option.help + only, show_default=default)], None
 
 
 take_keywords(export, {name: _flag(name) for name in exports.EXPORT_OPTIONS})

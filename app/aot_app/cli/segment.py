@@ -1,7 +1,7 @@
 """`aot segment`: the file job."""
 
-import signal
-import sys
+from functools import partial
+from itertools import count
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,6 +9,7 @@ import typer
 
 import aot
 from aot import InputError
+from aot.media.runs.options import RUN_OPTIONS, Course
 from aot.models.catalog import CLICK_MODEL
 from aot.options import TRACKER_OPTIONS
 from aot.types import MAX_OBJECT_ID, MaskKind
@@ -20,6 +21,7 @@ from aot_app.cli.common import (
     PrecisionOption,
     console,
     progress_bar,
+    unwind_on_sigterm,
     with_flags,
 )
 
@@ -31,7 +33,7 @@ def _option(panel: str, text: str, *names: str, **settings: Any) -> Any:
 _MASKS, _CLICKS = "Masks and corrections", "Clicks in place of a mask"
 
 
-@with_flags(TRACKER_OPTIONS)
+@with_flags(RUN_OPTIONS | TRACKER_OPTIONS)
 def segment(
     video: Annotated[Path, typer.Argument(help="A video file, or a folder or ZIP of frames.")],
     out: Annotated[
@@ -73,10 +75,9 @@ def segment(
     precision: PrecisionOption = "auto",
     **options: Any,
 ) -> None:
-    """Track the objects of a mask, or one that you click, through a video."""
+    """Track the objects of a mask or a file of boxes, or those that you click, through a video."""
     from aot.media.runs.file_job import FileJob
     from aot.media.runs.inputs import JobInputs
-    from aot.media.runs.options import Course
     from aot.media.runs.output import earlier_files
     from aot.media.video.opening import open_video
 
@@ -91,7 +92,9 @@ def segment(
         )
     if frame is not None and not (masks or clicks):
         raise InputError("--frame is the frame of MASK or of the clicks, and there is neither.")
-    inputs = JobInputs(open_video(video), mask_kind)
+    footage = open_video(video)
+    course = Course.of(footage, options)
+    inputs = JobInputs(footage, mask_kind, min_score=options.get("min_score"), default_frame=course.start)
     inputs.add_paths(masks or [], None if clicks else frame)
     for number, file in sorted(_at_frame("--mask", "FILE", text) for text in mask or []):
         inputs.add(file, number)
@@ -100,22 +103,28 @@ def segment(
     for number, one in (_object_at_frame("--remove", text) for text in remove or []):
         inputs.correct(number, remove=[one])
     if clicks:
-        earlier_files(out, inputs.video)
-        clicks, image = clicks.within(inputs.video.size), inputs.video.frame(frame or 0).image
-        selector = aot.Selector(aot.load(CLICK_MODEL, device=device), image)
-        inputs.add(clicks.labels(selector, image, inputs.reader.legend, object_id or []), frame or 0)
-    job = FileJob.checked(inputs, out, Course())
+        earlier_files(out, footage)
+        frame = course.start if frame is None else frame
+        clicks, image = clicks.within(footage.size), footage.frame(frame).image
+        if frame not in course.frames():
+            raise InputError(f"The clicks are on frame {frame}, but only {course} are tracked.")
+        selector = partial(aot.Selector, aot.load(CLICK_MODEL, device=device))
+        inputs.add(clicks.labels(selector, image, inputs.reader.legend, object_id or []), frame)
+    job = FileJob.checked(inputs, out, course)
 
     loaded = aot.load(model, checkpoint, device, precision)
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # unwinds, and so tidies OUT
+    unwind_on_sigterm()
     with progress_bar() as bar:
-        task = bar.add_task(loaded.name, total=inputs.video.estimated_frames)
+        task, written = bar.add_task(loaded.name, total=None), count()
 
         def advance(done: int, total: int | None) -> None:
             bar.update(task, completed=done, total=total)
 
-        result = job.run(loaded, options, overlay=overlay, on_step=advance)
-    console.print(f"Wrote {inputs.video.count()} masks by {result.info.model} to {out}")
+        def tally(*_: object) -> None:
+            next(written)
+
+        job.run(loaded, options, overlay=overlay, on_frame=tally, on_step=advance)
+    console.print(f"Wrote {next(written)} masks by {loaded.name} to {out}")
 
 
 def _at_frame(flag: str, what: str, text: str) -> tuple[int, str]:

@@ -6,10 +6,11 @@ from typing import Annotated, Any, Literal
 import typer
 
 from aot import InputError
+from aot.media.runs.options import RUN_OPTIONS
 from aot.options import TRACKER_OPTIONS
 from aot.types import MaskKind
 from aot_app.cli.clicks import Clicks
-from aot_app.cli.common import with_flags
+from aot_app.cli.common import KeyOption, with_flags
 
 
 @with_flags(TRACKER_OPTIONS)
@@ -21,7 +22,8 @@ def stream(
         ),
     ],
     mask: Annotated[
-        Path | None, typer.Argument(help="The first frame's mask; for a file, also a folder of masks.")
+        Path | None,
+        typer.Argument(help="The first frame's mask; for a file, also boxes or a folder."),
     ] = None,
     out: Annotated[Path | None, typer.Option("--out", "-o", help="A folder for a PNG of each mask.")] = None,
     point: Annotated[list[str] | None, typer.Option(metavar="X,Y", help="A point on the object.")] = None,
@@ -31,6 +33,7 @@ def stream(
         typer.Option(metavar="X,Y,WIDTH,HEIGHT", help="A box around it. Repeat for more objects."),
     ] = None,
     mask_kind: Annotated[MaskKind, typer.Option(help="What a mask's values mean.")] = "auto",
+    min_score: Annotated[float | None, typer.Option(min=0, max=1, help=RUN_OPTIONS["min_score"].help)] = None,
     policy: Annotated[
         Literal["every", "latest"] | None,
         typer.Option(help="Track every frame, or drop stale ones.", show_default="every; a camera: latest"),
@@ -38,7 +41,7 @@ def stream(
     server: Annotated[
         str, typer.Option(envvar="AOT_SERVER", help="Where `aot serve` listens.")
     ] = "http://127.0.0.1:8000",
-    key: Annotated[str | None, typer.Option(envvar="AOT_API_KEY", help="The server's key.")] = None,
+    key: KeyOption = None,
     model: Annotated[
         str, typer.Option(help="One that the server has.", show_default="the server's")
     ] = "auto",
@@ -51,6 +54,6 @@ def stream(
     clicks = Clicks.of(point or [], negative_point or [], box or [])
     if bool(mask) == bool(clicks):
         raise InputError("Give either a MASK to start from, or an object's --point X,Y or --box.")
-    opened = open_source(source, mask, mask_kind, clicks, policy)
+    opened = open_source(source, mask, mask_kind, min_score, clicks, policy)
     with Client(server, key=key) as client:
         raise typer.Exit(run(client, opened, {"model": model, **options}, out))

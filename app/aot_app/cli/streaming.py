@@ -18,7 +18,10 @@ from rich.live import Live
 from aot.errors import InputError
 from aot.files import atomic_path
 from aot.media.masks.png import MAX_PALETTE_ID, encode_png
+from aot.media.runs.checking import checked_marks
 from aot.media.runs.inputs import JobInputs
+from aot.media.runs.marks import Prompt
+from aot.media.runs.options import Course
 from aot.media.video.footage import Video
 from aot.media.video.opening import open_video
 from aot.media.video.stills import Stills
@@ -26,7 +29,19 @@ from aot.types import Image, MaskKind
 from aot_app.cli.cameras import Frames, newest, open_camera
 from aot_app.cli.clicks import Clicks
 from aot_app.cli.common import console
-from aot_app.client import Client, Mark, Mask, Result, Select, ServiceError, Stream
+from aot_app.client import (
+    Absent,
+    Client,
+    Detections,
+    Mark,
+    Mask,
+    Remove,
+    Result,
+    Select,
+    ServiceError,
+    Stream,
+)
+from aot_app.client.connection import given
 from aot_app.protocol.sessions import Policy
 
 log = logging.getLogger("aot")
@@ -75,7 +90,12 @@ def _in_real_time(video: Video) -> Iterator[Image]:
 
 
 def open_source(
-    source: str, mask: Path | None, kind: MaskKind, clicks: Clicks | None, policy: Policy | None
+    source: str,
+    mask: Path | None,
+    kind: MaskKind,
+    min_score: float | None,
+    clicks: Clicks | None,
+    policy: Policy | None,
 ) -> Source:
     frames = open_camera(source) or open_video(source)
     marks: dict[int, list[Mark]]
@@ -83,7 +103,7 @@ def open_source(
         assert clicks is not None
         marks = {0: _selections(clicks.within(frames.size) if isinstance(frames, Video) else clicks)}
     elif isinstance(frames, Video):
-        marks = _masks_for(frames, mask, kind)
+        marks = _marks_for(frames, mask, kind, min_score)
     elif mask.is_file():
         marks = {0: [Mask(mask.read_bytes(), kind=kind)]}
     else:
@@ -94,21 +114,29 @@ def open_source(
 def _selections(clicks: Clicks) -> list[Mark]:
     """The largest box first, since a later shape covers an earlier one."""
     boxes = sorted(enumerate(dict.fromkeys(clicks.boxes), 1), key=lambda one: -one[1][2] * one[1][3])
-    return [Select(key, clicks.points, clicks.negative_points, box) for key, box in boxes or [(1, None)]]
+    marks: list[Mark] = [Select(key, clicks.points, clicks.negative_points, box) for key, box in boxes]
+    return marks or [Select(1, clicks.points, clicks.negative_points, None)]
 
 
-def _masks_for(video: Video, path: Path, kind: MaskKind) -> dict[int, list[Mark]]:
+def _marks_for(video: Video, path: Path, kind: MaskKind, min_score: float | None) -> dict[int, list[Mark]]:
     """Read here as `aot segment` reads them, since the server sees neither names nor the shape of pixels."""
-    inputs = JobInputs(video, kind)
+    inputs = JobInputs(video, kind, min_score=min_score)
     inputs.add(path)
-    inputs.check()
+    prompts, _ = checked_marks(inputs.prompts, video, Course())
     for notice in inputs.notices:
         log.info(notice)
-    return {
-        frame: [Mask(encode_png(labels))]
-        for frame, prompt in inputs.prompts.items()
-        if (labels := prompt.labels()) is not None
-    }
+    if any(one.shape for prompt in prompts.values() for one in prompt.boxes):
+        log.warning("A stream takes an outline without a track id by its box. `aot segment` takes it whole.")
+    return {frame: list(_marks_of(prompt)) for frame, prompt in prompts.items()}
+
+
+def _marks_of(prompt: Prompt) -> Iterator[Mark]:
+    yield from map(Remove, prompt.remove)
+    yield from map(Absent, prompt.absent)
+    if (labels := prompt.labels()) is not None:
+        yield Mask(encode_png(labels))
+    if prompt.boxes:
+        yield Detections(prompt.boxes)
 
 
 class Meter:
@@ -184,5 +212,7 @@ def _write_mask(result: Result, path: Path) -> None:
 
 def _json_line(result: Result, name: str) -> str:
     objects = [{**vars(record), "rle": result.rles[record.id]} for record in result.objects]
+    for one in objects:
+        one |= given(class_name=result.classes.get(one["id"]))
     line = {"frame": result.frame, "name": name, "delay": round(result.delay or 0.0, 4), "objects": objects}
     return json.dumps(line) + "\n"

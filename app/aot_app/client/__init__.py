@@ -3,8 +3,9 @@
 from typing import Self
 
 from aot_app.client.connection import Connection, ServiceError
+from aot_app.client.edits import Edits
 from aot_app.client.jobs import Jobs
-from aot_app.client.marks import Absent, Mark, Mask, Remove, Select
+from aot_app.client.marks import Absent, Detections, Mark, Mask, Remove, Select, Tagged
 from aot_app.client.result import Result
 from aot_app.client.sessions import Sessions
 from aot_app.client.sources import LiveStream
@@ -15,6 +16,8 @@ from aot_app.protocol.sessions import Session
 __all__ = [
     "Absent",
     "Client",
+    "Detections",
+    "Edits",
     "Job",
     "LiveStream",
     "Mark",
@@ -25,6 +28,7 @@ __all__ = [
     "ServiceError",
     "Session",
     "Stream",
+    "Tagged",
 ]
 
 

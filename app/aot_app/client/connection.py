@@ -1,9 +1,11 @@
 """Requests and sockets to one server, with every failure as a `ServiceError`."""
 
 import json
+import logging
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
 from http import HTTPStatus
 from os import PathLike
 from pathlib import Path
@@ -15,10 +17,10 @@ from websockets.exceptions import InvalidStatus, WebSocketException
 from websockets.sync.client import ClientConnection, connect
 
 from aot.errors import AotError, InputError
-from aot.files import atomic_path
 from aot.options import TrackerOptions
+from aot_app.client.files import Target, written
 
-File = str | PathLike[str]
+log = logging.getLogger("aot")
 
 _CONNECT_SECONDS = 10.0
 _ANSWER_SECONDS = 600.0
@@ -45,6 +47,8 @@ class ServiceError(AotError):
         *,
         retry_after: float | None = None,
         frame: int | None = None,
+        option: str | None = None,
+        choices: Sequence[str] = (),
     ) -> None:
         super().__init__(detail)
         self.status = status
@@ -53,6 +57,8 @@ class ServiceError(AotError):
         """Seconds, if the server said when to try again."""
         self.frame = frame
         """In a stream, the frame that was refused, or whose mark was. The stream can then go on."""
+        self.option, self.choices = option, tuple(choices)
+        """If the input could mean two things: the argument that settles it, and its values."""
 
 
 class Retries:
@@ -85,6 +91,23 @@ def route(*parts: object) -> str:
 
 def given(**fields: Any) -> dict[str, Any]:
     return {name: value for name, value in fields.items() if value is not None}
+
+
+@dataclass(frozen=True)
+class Offer:
+    """What a server takes."""
+
+    limits: Mapping[str, int]
+    is_first_release: bool
+    """That one passes over a query or header that it does not know, without a word."""
+
+    def require_upload(self, size: int) -> None:
+        """An answer is read only after the whole body has gone, so a wrong key or size is found first."""
+        require_within("The upload", size, self.limits["upload_bytes"])
+
+    def require_newer(self, what: str) -> None:
+        if self.is_first_release:
+            raise ServiceError(f"The server is too old for {what}. Upgrade it.", 501)
 
 
 class Connection:
@@ -124,32 +147,32 @@ class Connection:
             except ValueError:
                 raise self._stranger(response.status_code) from None
 
-    def pages(self, kind: str) -> Iterator[Any]:
+    def pages(self, kind: str, **query: Any) -> Iterator[Any]:
         after = None
         while True:
-            page = self.ask("GET", route(kind), params=given(after=after))
+            page = self.ask("GET", route(kind), params=given(after=after, **query))
             yield from page[kind]
             if (after := page["next"]) is None:
                 return
 
-    def download(self, path: str, target: File) -> Path:
-        """The file appears whole or not at all."""
-        if Path(target).is_dir() or not Path(target).parent.is_dir():
-            raise InputError(f"Cannot write {target}: give a file's name, in a folder that exists.")
-        with (
-            self.open("GET", path, timeout=SLOW) as response,
-            atomic_path(target) as partial,
-            partial.open("wb") as file,
-        ):
-            file.writelines(response.iter_bytes())
-        return Path(target)
+    def download(
+        self,
+        path: str,
+        target: Target,
+        query: Mapping[str, Any] | None = None,
+        on_notice: Callable[[str], None] = log.warning,
+    ) -> Any:
+        """Gives the file object, or the `Path`, at which the file appears whole or not at all."""
+        with written(target) as file, self.open("GET", path, params=query, timeout=SLOW) as response:
+            for chunk in response.iter_bytes():
+                file.write(chunk)
+        for notice in json.loads(response.headers.get("AOT-Notices", "[]")):
+            on_notice(notice)
+        return Path(target) if isinstance(target, str | PathLike) else target
 
-    def limit(self, name: str) -> int:
-        return int(self.ask("GET", route("info"))["limits"][name])
-
-    def require_upload(self, size: int) -> None:
-        """An answer is read only after the whole body has gone, so a wrong key or size is found first."""
-        require_within("The upload", size, self.limit("upload_bytes"))
+    def offer(self) -> "Offer":
+        info = self.ask("GET", route("info"))
+        return Offer(info["limits"], is_first_release="options" not in info["exports"][0])
 
     def socket(self, path: str, closer: ExitStack) -> ClientConnection:
         try:
@@ -172,11 +195,18 @@ class Connection:
 
     def _refusal(self, status: int, headers: Mapping[str, str], body: bytes) -> ServiceError:
         try:
-            detail = json.loads(body)["detail"]
+            problem = json.loads(body)
+            detail = problem["detail"]
         except (ValueError, KeyError, TypeError):
             return self._stranger(status)
         pause = headers.get("Retry-After", "")
-        return ServiceError(str(detail), status, retry_after=float(pause) if pause.isdecimal() else None)
+        return ServiceError(
+            str(detail),
+            status,
+            retry_after=float(pause) if pause.isdecimal() else None,
+            option=problem.get("option"),
+            choices=problem.get("choices") or (),
+        )
 
     def _stranger(self, status: int) -> ServiceError:
         return ServiceError(

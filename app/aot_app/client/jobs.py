@@ -1,26 +1,38 @@
 """Jobs: upload, watch, correct, fetch."""
 
-import os
-import zipfile
-from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
-from tempfile import TemporaryFile
-from typing import IO, Literal, Unpack
+import logging
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, Literal, Unpack
 
 import numpy as np
 from numpy.typing import NDArray
 
+from aot.errors import InputError
 from aot.media.masks import rle
+from aot.media.results.exports.options import ExportOptions
+from aot.media.runs.options import Backward, RunOptions
 from aot.types import MaskKind, Size
-from aot_app.client.connection import Connection, File, Retries, ServiceError, Tracking, given, route
-from aot_app.client.marks import Box, Picture, Point, clicks, mask_bytes
+from aot_app.client.connection import Connection, Retries, ServiceError, Tracking, given, route
+from aot_app.client.edits import Edits
+from aot_app.client.files import Content, File, Target
+from aot_app.client.marks import Box, Named, Picture, Point, clicks, mask_bytes
 from aot_app.client.result import Result
-from aot_app.protocol.jobs import FrameLabels, Job
+from aot_app.client.uploads import post_job
+from aot_app.protocol.jobs import FrameLabels, Job, LabelList, Review
+
+if TYPE_CHECKING:
+    from aot.media.runs.batch_work import OnProgress, OnVideo, Outcome
+
+log = logging.getLogger("aot")
 
 _SILENCE_SECONDS = 60.0
 """The server's events have a keep-alive every 15 seconds."""
 
 _RECORDS_PAGE = 100
+
+
+class Running(Tracking, RunOptions, total=False):
+    """A job's options."""
 
 
 class Jobs:
@@ -29,35 +41,73 @@ class Jobs:
 
     def create(
         self,
-        video: File,
-        *masks: Picture,
+        video: Content | tuple[str, Content] | None,
+        *masks: Picture | Named,
         mask_frame: int | None = None,
         mask_kind: MaskKind = "auto",
-        **tracking: Unpack[Tracking],
+        video_url: str | None = None,
+        webhook_url: str | None = None,
+        idempotency_key: str | None = None,
+        **tracking: Unpack[Running],
     ) -> Job:
-        """Uploads a video file, or a folder or ZIP of frames, from disk. Without a mask the job is a draft.
+        """Uploads a video file, or a folder or ZIP of frames. Without a mask the job is a draft.
 
-        Several masks are files that are named by frame.
+        If the answer is lost, the request is repeated, and still makes one job.
+
+        Args:
+            video: None, with `video_url`. `(name, content)` gives bytes a name.
+            masks: Masks, files of boxes, or folders of either. Several masks are named by frame.
+            idempotency_key: Your own, so that a later call with it gives the same job too.
         """
-        path = Path(video)
-        parts: list[tuple[str, tuple[str, bytes | IO[bytes]]]] = [
-            ("mask", ("mask" if isinstance(mask, bytes | np.ndarray) else Path(mask).name, mask_bytes(mask)))
-            for mask in masks
-        ]
-        with TemporaryFile() if path.is_dir() else path.open("rb") as file:
-            if path.is_dir():
-                _zip_folder(path, file)
-            self._server.require_upload(file.seek(0, os.SEEK_END))
-            fields = given(mask_frame=mask_frame, mask_kind=mask_kind, **tracking)
-            parts.append(("video", (path.absolute().name, file)))
-            return Job(**self._server.ask("POST", route("jobs"), data=fields, files=parts))
+        if (video is None) == (video_url is None):
+            raise InputError("Give either a video, or None and a video_url.")
+        fields = given(mask_frame=mask_frame, mask_kind=mask_kind, **tracking)
+        fields |= given(video_url=video_url, webhook_url=webhook_url)
+        return Job(**post_job(self._server, video, masks, fields, idempotency_key))
+
+    def batch(
+        self,
+        videos: File,
+        masks: File,
+        out: File,
+        *,
+        model: str = "auto",
+        at_once: int = 4,
+        mask_kind: MaskKind = "auto",
+        overlay: bool = True,
+        on_video: "OnVideo | None" = None,
+        on_progress: "OnProgress | None" = None,
+        **options: Any,
+    ) -> Sequence["Outcome"]:
+        """`aot.media.batch` with `at_once` jobs on the server, each deleted when its result is in `out`."""
+        from aot.media.runs.batch_work import run_batch  # which opens videos, and so imports PyAV
+        from aot_app.client.batch import OnServer
+
+        return run_batch(
+            OnServer(self._server, self, model, at_once),
+            videos,
+            masks,
+            out,
+            mask_kind=mask_kind,
+            overlay=overlay,
+            options=options,
+            on_video=on_video,
+            on_progress=on_progress,
+        )
 
     def get(self, job_id: str) -> Job:
         return Job(**self._server.ask("GET", route("jobs", job_id)))
 
-    def list(self) -> Iterator[Job]:
-        """All of yours, newest first."""
-        return (Job(**job) for job in self._server.pages("jobs"))
+    def list(self, search: str | None = None) -> Iterator[Job]:
+        """All of yours, or those whose names hold `search`, newest first."""
+        if search:
+            self._server.offer().require_newer("searching")
+        return (Job(**job) for job in self._server.pages("jobs", q=search or None))
+
+    def change(self, job_id: str, *, backward: Backward) -> Job:
+        """`track` applies it."""
+        self._server.offer().require_newer("tracking each object backwards")
+        return Job(**self._server.ask("PATCH", route("jobs", job_id), json={"backward": backward}))
 
     def watch(self, job_id: str) -> Iterator[Job]:
         """The job now and on each change, until it is neither queued nor running. Outlasts a restart."""
@@ -108,13 +158,32 @@ class Jobs:
             start = frames[-1]["frame"] + 1
 
     def download(
-        self, job_id: str, name: Literal["result.json", "masks.zip", "overlay.mp4"], path: File
-    ) -> Path:
+        self, job_id: str, name: Literal["result.json", "masks.zip", "overlay.mp4"], path: Target
+    ) -> Any:
+        """Gives the `Path`, or the file object."""
         return self._server.download(route("jobs", job_id, name), path)
 
-    def export(self, job_id: str, format: str, path: File) -> Path:
-        """Downloads the result in a format of `aot export`, such as `coco`."""
-        return self._server.download(route("jobs", job_id, "exports", format), path)
+    def export(
+        self,
+        job_id: str,
+        format: str,
+        path: Target,
+        *,
+        on_notice: Callable[[str], None] = log.warning,
+        **options: Unpack[ExportOptions],
+    ) -> Any:
+        """Downloads the result in a format of `aot export`, such as `coco`, with that one's options.
+
+        `on_notice` is told what you should know of the file, such as that some frames are stale.
+        """
+        query = {name: _in_query(value) for name, value in given(**options).items()}
+        if query:
+            self._server.offer().require_newer("the options of exports")
+        return self._server.download(route("jobs", job_id, "exports", format), path, query, on_notice)
+
+    def review(self, job_id: str) -> Review:
+        """The frames most worth a look, the camera's cuts, and where objects are hidden."""
+        return Review(**self._server.ask("GET", route("jobs", job_id, "review")))
 
     def label(
         self, job_id: str, frame: int, mask: Picture, *, object_id: int | None = None, kind: MaskKind = "auto"
@@ -126,6 +195,24 @@ class Jobs:
     def labels(self, job_id: str) -> Sequence[FrameLabels]:
         answer = self._server.ask("GET", route("jobs", job_id, "labels"))
         return [FrameLabels(**labels) for labels in answer["labels"]]
+
+    def edit(
+        self, job_id: str, edits: Edits, *, version: int | None = None, dry_run: bool = False
+    ) -> LabelList:
+        """Applies all the edits or none, and gives the labels that follow. `track` applies those.
+
+        Args:
+            version: The job's `labels_version` on which the edits are based. If it has moved on: status 412.
+            dry_run: Saves nothing.
+        """
+        answer = self._server.ask(
+            "PATCH",
+            route("jobs", job_id, "labels"),
+            json={"edits": edits.operations},
+            params=given(dry_run=dry_run or None),
+            headers={} if version is None else {"If-Match": f'"{int(version)}"'},
+        )
+        return LabelList(**answer)
 
     def unlabel(self, job_id: str, frame: int, *, object_id: int | None = None) -> None:
         """Forgets what was said of a frame, or of one object on it."""
@@ -158,13 +245,9 @@ class Jobs:
         self._server.ask("DELETE", route("jobs", job_id, "objects", object_id), params=given(start=start))
 
 
-def _zip_folder(folder: Path, file: IO[bytes]) -> None:
-    from aot.media.video.stills import is_frame
-
-    with zipfile.ZipFile(file, "w", strict_timestamps=False) as archive:
-        for path in folder.iterdir():
-            if is_frame(path.name) and path.is_file():
-                archive.write(path, path.name)
+def _in_query(value: Any) -> Any:
+    value = value.tolist() if isinstance(value, np.ndarray | np.generic) else value
+    return ",".join(map(str, value)) if isinstance(value, Iterable) and not isinstance(value, str) else value
 
 
 def _lines(chunks: Iterable[bytes]) -> Iterator[bytes]:

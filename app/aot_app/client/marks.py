@@ -5,19 +5,27 @@ import io
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
+from os import PathLike
 from pathlib import Path
 from typing import Any
+from zipfile import ZIP_DEFLATED
 
 import numpy as np
 import PIL.Image
 
 from aot.checks import as_labels, frame_size
 from aot.media.masks.png import encode_png
+from aot.media.runs.detections import checked_detections
+from aot.media.runs.options import RUN_OPTIONS
 from aot.types import MaskKind
-from aot_app.client.connection import File
+from aot_app.client import files
+from aot_app.protocol.sessions import Box as WireBox
 
-Picture = bytes | File | np.ndarray
-"""A file's bytes, its path, or an array."""
+Picture = files.Content | np.ndarray
+"""A file's path, its bytes or a file object, or an array."""
+
+Named = tuple[str, Picture]
+"""With the file name that says which frame it is for."""
 
 Point = tuple[float, float]
 Box = tuple[float, float, float, float]
@@ -30,6 +38,10 @@ class Mask:
     mask: Picture
     id: int | None = None
     kind: MaskKind = "auto"
+
+    def __post_init__(self) -> None:
+        if hasattr(self.mask, "read"):  # a mark may be sent twice, and after its file has been closed
+            object.__setattr__(self, "mask", mask_bytes(self.mask))
 
 
 @dataclass(frozen=True)
@@ -56,10 +68,37 @@ class Remove:
     id: int
 
 
-Mark = Mask | Select | Absent | Remove
+@dataclass(frozen=True)
+class Detections:
+    """All that a detector found on this frame, in any form that `segment`'s detector may return."""
+
+    found: Any
+    min_score: float | None = None
+
+    def __post_init__(self) -> None:
+        least = RUN_OPTIONS["min_score"].check("min_score", self.min_score)
+        object.__setattr__(self, "found", checked_detections(self.found, None, least))
+
+
+Mark = Mask | Select | Absent | Remove | Detections
+
+
+@dataclass(frozen=True)
+class Tagged:
+    """A stream's frame with marks of its own, or a tag for its `Result`, such as a timestamp."""
+
+    picture: Picture
+    tag: Any = None
+    marks: Sequence[Mark] = ()
+
+
+Frame = Picture | Tagged
 
 
 def message_for(mark: Mark) -> str:
+    if isinstance(mark, Detections):
+        rows = [{name: getattr(one, name) for name in WireBox.model_fields} for one in mark.found]
+        return json.dumps({"type": "detections", "detections": rows})
     fields: dict[str, Any]
     if isinstance(mark, Mask):
         fields = {"png": base64.b64encode(mask_bytes(mark.mask)).decode(), "mask_kind": mark.kind}
@@ -79,12 +118,28 @@ def clicks(points: Sequence[Point], negative_points: Sequence[Point], box: Box |
 
 def mask_bytes(mask: Picture) -> bytes:
     """An array's values are ids, exactly."""
-    return encode_png(as_labels(mask)) if isinstance(mask, np.ndarray) else _file_bytes(mask)
+    return encode_png(as_labels(mask)) if isinstance(mask, np.ndarray) else files.read(mask)
+
+
+def mask_files(masks: Sequence[Picture | Named]) -> list[tuple[str, bytes]]:
+    return [(one[0], mask_bytes(one[1])) if isinstance(one, tuple) else _mask_file(one) for one in masks]
+
+
+def _mask_file(mask: Picture) -> tuple[str, bytes]:
+    """A folder goes as a ZIP, and so does a file that is read with others, as YOLO's is with its classes."""
+    name = files.name_of(mask, "mask")
+    if isinstance(mask, str | PathLike) and (path := Path(mask)).exists():
+        from aot.media.masks.bundles import files_of
+
+        if (members := files_of(path)) != [path]:
+            with files.zipped(path if path.is_dir() else path.parent, members, ZIP_DEFLATED) as archive:
+                return f"{name}.zip", archive.read()
+    return name, mask_bytes(mask)
 
 
 def frame_bytes(frame: Picture, *, lossless: bool) -> bytes:
     if not isinstance(frame, np.ndarray):
-        return _file_bytes(frame)
+        return files.read(frame)
     frame_size(frame)
     picture, buffer = PIL.Image.fromarray(frame), io.BytesIO()
     if lossless:
@@ -92,7 +147,3 @@ def frame_bytes(frame: Picture, *, lossless: bool) -> bytes:
     else:
         picture.save(buffer, "JPEG", quality=90)
     return buffer.getvalue()
-
-
-def _file_bytes(file: bytes | File) -> bytes:
-    return file if isinstance(file, bytes) else Path(file).read_bytes()

@@ -21,12 +21,18 @@ class Result:
     notices: tuple[str, ...] = ()
     delay: float | None = None
     """In a stream, the seconds from taking the frame to having its answer."""
+    tag: Any = None
+    """In a stream, that of a `Tagged` frame."""
+    classes: dict[int, str] = field(default_factory=dict)
+    """In a stream, the class names that detections gave, by id."""
 
     @classmethod
-    def of(cls, answer: Mapping[str, Any], size: Size, delay: float | None = None) -> Self:
+    def of(cls, answer: Mapping[str, Any], size: Size, delay: float | None = None, tag: Any = None) -> Self:
         entries = answer["objects"]
         objects, rles = read_records(entries), {entry["id"]: entry["rle"] for entry in entries}
-        return cls(answer["frame"], objects, rles, size, tuple(answer.get("notices", ())), delay)
+        classes = {entry["id"]: entry["class_name"] for entry in entries if entry.get("class_name")}
+        notices = tuple(answer.get("notices", ()))
+        return cls(answer["frame"], objects, rles, size, notices, delay, tag, classes)
 
     def labels(self) -> Labels:
         """An object id a pixel, as `Tracker.step` gives them."""

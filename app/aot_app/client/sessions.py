@@ -1,11 +1,11 @@
 """Sessions: a tracker that the server keeps between frames."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from pathlib import Path
-from typing import Unpack
+from typing import Any, Unpack
 
-from aot_app.client.connection import Connection, File, Tracking, route
-from aot_app.client.marks import Picture
+from aot_app.client.connection import Connection, Tracking, given, route
+from aot_app.client.files import Content, Target, opened, size_of
+from aot_app.client.marks import Frame
 from aot_app.client.sources import LiveStream, RecordedStream
 from aot_app.client.stream import Marks, Stream
 from aot_app.protocol.sessions import Policy, Session
@@ -15,9 +15,15 @@ class Sessions:
     def __init__(self, connection: Connection) -> None:
         self._server = connection
 
-    def create(self, policy: Policy = "every", **tracking: Unpack[Tracking]) -> Session:
-        """`every` tracks each frame; `latest` drops those that are stale, which bounds a camera's delay."""
-        return Session(**self._server.ask("POST", route("sessions"), json={"policy": policy, **tracking}))
+    def create(
+        self, policy: Policy = "every", *, expiry_seconds: float | None = None, **tracking: Unpack[Tracking]
+    ) -> Session:
+        """`every` tracks each frame; `latest` drops those that are stale, which bounds a camera's delay.
+
+        With `expiry_seconds`, the server erases the session once it has had no stream for that long.
+        """
+        body = {"policy": policy, **given(expiry_seconds=expiry_seconds), **tracking}
+        return Session(**self._server.ask("POST", route("sessions"), json=body))
 
     def get(self, session_id: str) -> Session:
         return Session(**self._server.ask("GET", route("sessions", session_id)))
@@ -29,20 +35,20 @@ class Sessions:
     def delete(self, session_id: str) -> None:
         self._server.ask("DELETE", route("sessions", session_id))
 
-    def save(self, session_id: str, path: File) -> Path:
-        """Downloads a snapshot, the file that `Tracker.load` reads."""
+    def save(self, session_id: str, path: Target) -> Any:
+        """Downloads a snapshot, the file that `Tracker.load` reads. Gives the `Path`, or the file object."""
         return self._server.download(route("sessions", session_id, "snapshot"), path)
 
-    def load(self, session_id: str, path: File) -> Session:
+    def load(self, session_id: str, path: Content) -> Session:
         """The session takes a snapshot's model, options and state."""
-        self._server.require_upload(Path(path).stat().st_size)
-        with Path(path).open("rb") as file:
+        with opened(path) as file:
+            self._server.offer().require_upload(size_of(file))
             return Session(**self._server.ask("PUT", route("sessions", session_id, "snapshot"), content=file))
 
     def play(
         self,
         session_id: str,
-        frames: Sequence[Picture] | Callable[[int], Iterable[Picture]],
+        frames: Sequence[Frame] | Callable[[int], Iterable[Frame]],
         marks: Marks | None = None,
     ) -> Stream:
         """Streams a recording from the session's next frame, and goes back in it if the server does.
@@ -53,6 +59,6 @@ class Sessions:
             return RecordedStream(self._server, session_id, frames, marks)
         return self.play(session_id, lambda start: (frames[n] for n in range(start, len(frames))), marks)
 
-    def live(self, session_id: str, frames: Iterable[Picture], marks: Marks | None = None) -> LiveStream:
+    def live(self, session_id: str, frames: Iterable[Frame], marks: Marks | None = None) -> LiveStream:
         """Streams frames that come only once, as a camera's do."""
         return LiveStream(self._server, session_id, frames, marks)

@@ -1,11 +1,10 @@
 """The two kinds of stream: a recording can go back to any frame, and a camera cannot."""
 
-import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import wait
 
 from aot_app.client.connection import Connection
-from aot_app.client.marks import Mark, Picture, frame_bytes
+from aot_app.client.marks import Frame, Mark
 from aot_app.client.stream import Marks, Outgoing, Stream
 
 
@@ -16,7 +15,7 @@ class RecordedStream(Stream):
         self,
         server: Connection,
         session_id: str,
-        frames_from: Callable[[int], Iterable[Picture]],
+        frames_from: Callable[[int], Iterable[Frame]],
         marks: Marks | None,
     ) -> None:
         super().__init__(server, session_id, marks)
@@ -32,7 +31,7 @@ class RecordedStream(Stream):
         return self._marks.get(number, ())
 
     def _resume(self) -> None:
-        def frames(start: int) -> Iterator[Picture]:
+        def frames(start: int) -> Iterator[Frame]:
             yield from self._frames_from(start)
 
         if self._reading:
@@ -46,18 +45,18 @@ class LiveStream(Stream):
     _LOSSLESS = False
 
     def __init__(
-        self, server: Connection, session_id: str, frames: Iterable[Picture], marks: Marks | None
+        self, server: Connection, session_id: str, frames: Iterable[Frame], marks: Marks | None
     ) -> None:
         source = iter(frames)
         super().__init__(server, session_id, marks)
         self._frames = source
 
-    def mark(self, *marks: Mark, picture: Picture | None = None) -> None:
+    def mark(self, *marks: Mark, picture: Frame | None = None) -> None:
         """With `picture`, the older frame that the marks were drawn on is sent again, as a new frame."""
         if picture is None:
             super().mark(*marks)
         else:
-            self._unsent.append(Outgoing(frame_bytes(picture, lossless=False), time.perf_counter(), marks))
+            self._unsent.append(Outgoing.of(picture, *marks, lossless=False))
 
     def _marks_of(self, number: int) -> tuple[Mark, ...]:
         return self._marks.pop(number, ())

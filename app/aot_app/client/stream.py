@@ -20,7 +20,7 @@ from websockets.sync.client import ClientConnection
 
 from aot.types import Size
 from aot_app.client.connection import Connection, Retries, ServiceError, require_within, route
-from aot_app.client.marks import Mark, Picture, Remove, frame_bytes, message_for
+from aot_app.client.marks import Frame, Mark, Remove, Tagged, frame_bytes, message_for
 from aot_app.client.result import Result
 from aot_app.protocol.sessions import Session
 
@@ -42,9 +42,16 @@ class Outgoing:
     data: bytes
     taken_at: float
     marks: tuple[Mark, ...] = ()
+    tag: Any = None
+    """It never travels, since answers come in order. So it may be any object."""
     number: int = -1
     """The caller's. The server's is the same until a camera's session goes back to a snapshot."""
     on_server: int = -1
+
+    @classmethod
+    def of(cls, frame: Frame, *more: Mark, lossless: bool) -> Self:
+        whole, taken_at = frame if isinstance(frame, Tagged) else Tagged(frame), time.perf_counter()
+        return cls(frame_bytes(whole.picture, lossless=lossless), taken_at, (*whole.marks, *more), whole.tag)
 
 
 def _in_background(call: Callable[[], T]) -> Future[T]:
@@ -86,14 +93,14 @@ class Stream(ABC):
         self._marks = {number: tuple(some) for number, some in (marks or {}).items()}
         self._new_marks: deque[Mark] = deque()
         self._retries = Retries(server.patience)
-        self._frames: Iterator[Picture] = iter(())
+        self._frames: Iterator[Frame] = iter(())
         self._reading: Future[Outgoing | None] | None = None
         self._unsent: deque[Outgoing] = deque()
         self._unanswered: deque[Outgoing] = deque()
         self._closer = ExitStack()
         self._ended = self._closed = False
         self._source_error: Exception | None = None
-        self._message_limit = server.limit("message_bytes")
+        self._message_limit = server.offer().limits["message_bytes"]
         self._connect()
         self._next_number = self._first_new = self._first_owed = self._next_on_server
 
@@ -161,8 +168,8 @@ class Stream(ABC):
         return None
 
     def _read(self) -> Outgoing | None:
-        picture, taken_at = next(self._frames, None), time.perf_counter()
-        return None if picture is None else Outgoing(frame_bytes(picture, lossless=self._LOSSLESS), taken_at)
+        frame = next(self._frames, None)
+        return None if frame is None else Outgoing.of(frame, lossless=self._LOSSLESS)
 
     def _receive(self) -> tuple[float, dict[str, Any]]:
         text = self._socket.recv()
@@ -215,11 +222,13 @@ class Stream(ABC):
             self._note_answer(frame.number)
         if message["type"] == "error":
             detail = f"Frame {frame.number}: {message['detail']}"
-            raise ServiceError(detail, message["status"], frame=frame.number)
+            option, choices = message.get("option"), message.get("choices") or ()
+            raise ServiceError(detail, message["status"], frame=frame.number, option=option, choices=choices)
         if message["type"] == "dropped":
             self.dropped += 1
             return None
-        return Result.of(message | {"frame": frame.number}, self._size(message), arrived_at - frame.taken_at)
+        delay = arrived_at - frame.taken_at
+        return Result.of(message | {"frame": frame.number}, self._size(message), delay, frame.tag)
 
     def _note_answer(self, number: int) -> None:
         self.lost += range(self._first_owed, number)

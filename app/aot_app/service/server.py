@@ -45,7 +45,7 @@ class _Server(uvicorn.Server):
             await super().startup(sockets)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        self._service.stopping = True
+        self._service.begin_stopping()
         await super().shutdown(sockets)
 
 
@@ -68,10 +68,11 @@ async def _serve(service: Service, server: _Server) -> None:
     running.add_done_callback(lambda _: setattr(server, "should_exit", True))
     await server.serve()
     await service.save_all()
-    if running.done():
-        running.result()
     running.cancel()
     await asyncio.wait([running])
+    await service.close()
+    if not running.cancelled():
+        running.result()
     log.info("stopped")
 
 

@@ -5,9 +5,10 @@ import asyncio
 import structlog
 
 from aot.errors import InputError
-from aot_app.service import metrics
+from aot_app.service import lanes, metrics
 from aot_app.service.clicks import ClickModel
 from aot_app.service.errors import WorkerLostError, explain
+from aot_app.service.jobs.events import Events
 from aot_app.service.jobs.manager import Jobs
 from aot_app.service.jobs.results import Results
 from aot_app.service.models import Models
@@ -28,16 +29,18 @@ class Service:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.folder = DataFolder(settings.data_dir, settings.min_free_disk_bytes)
-        self.store = Store(self.folder.database)
+        self.store = Store(self.folder.database, self.folder.disk.free_spare)
         self.pool = Pool(Models(settings))
         self.clicks = ClickModel(self.pool, settings.clicks)
-        self.jobs = Jobs(settings, self.store, self.folder, self.pool)
+        self.jobs = Jobs(settings, self.store, self.folder, self.pool, self.clicks)
+        self.events = Events(self.store)
         self.results = Results(self.store, self.jobs.files)
         self.sessions = Sessions(settings, self.store, self.folder, self.pool)
         self.pool.on_join, self.pool.unattended = self.jobs.queue.dispatch, self.sessions.unattended
         self.stopping = False
 
     async def recover(self) -> None:
+        await lanes.disk(self.folder.disk.keep_spare)
         await self.jobs.recover()
         await self.sessions.recover()
 
@@ -54,8 +57,16 @@ class Service:
                 task.cancel()
             await asyncio.wait(tasks)
 
+    def begin_stopping(self) -> None:
+        self.stopping = True
+        self.events.close()
+
     async def save_all(self) -> None:
-        await asyncio.gather(self.jobs.queue.close(), self.sessions.close())
+        await asyncio.gather(self.jobs.close(), self.sessions.close())
+
+    async def close(self) -> None:
+        await self.store.close()
+        self.folder.close()
 
     async def measure(self) -> None:
         usage = (await self.pool.usage()).values()
@@ -106,5 +117,6 @@ class Service:
             self.sessions.tend()
             try:
                 await self.jobs.expire()
+                await lanes.disk(self.folder.disk.keep_spare)
             except Exception as error:
                 log.error("jobs not expired", cause=explain(error)[1])

@@ -32,7 +32,9 @@ class Settings:
     data_dir: Path = setting(Path("~/.local/share/aot-runtime"), "Where jobs and sessions are kept.")
     model: str = setting("auto", "The model of work that names none; fetched at start-up.")
     checkpoint: Path | None = setting(None, "A weights file for that model, in place of the installed one.")
-    precision: Literal["auto", "fp32", "fp16", "bf16"] = setting("auto", "The precision of every model.")
+    precision: Literal["auto", "fp32", "fp16", "bf16", "int8"] = setting(
+        "auto", "The precision of every model."
+    )
     clicks: bool = setting(True, "Fetch SAM 2.1 at start-up, to turn clicks and boxes into masks.")
 
     devices: str = setting("auto", "A worker for each, such as cuda:0,cuda:1. With --ray: auto, cpu or cuda.")

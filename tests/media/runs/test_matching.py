@@ -165,6 +165,44 @@ def test_hidden_objects_make_room_and_the_longest_gone_first():
         run([A, B, C], [A, B, C], limit=2)
 
 
+def test_objects_that_cling_to_something_undetected_make_room_last():
+    legend = Legend(missed={1: 0, 2: 0, 3: 1})
+    got = run([C], [C], {1: A, 2: B, 7: (60, 80, 5, 5)}, hidden=[3], legend=legend, limit=3)
+    assert (got.marks.remove, got.shapes) == ((1, 3), {4: C})
+    assert got.notices == ["Object 1 has no box, and is retired to stay within the limit of 3 objects."]
+
+
+def test_a_shape_that_fits_the_box_worse_than_the_tracked_one_corrects_nothing():
+    got = run([A], [(10, 10, 10, 10)], {5: (10, 10, 20, 30)}, legend=Legend(missed={5: 0}))
+    assert (got.marks, got.encoded) == (Prompt(SIZE), 1)
+
+
+@pytest.mark.parametrize("box", [(0, 0, 9, 7), (191, 93, 9, 7), (96, 40, 3, 2), (0, 0, 200, 100)])
+def test_the_selector_sees_a_close_up_and_its_shape_lands_in_place(box):
+    sizes = []
+    got = run([box], [box], selector=lambda image: sizes.append(image.shape[1]) or ColourSelector(image))
+    assert (got.shapes, sizes) == ({1: box}, [max(box[2], 128)])
+
+
+def outlined(labels, key):
+    return Detection(box_of(labels == key), "car", shape=Prompt.from_labels(labels).masks[key])
+
+
+def test_outlines_without_ids_are_matched_by_their_pixels_and_taken_exactly():
+    stripes = prediction({1: A}).labels
+    stripes[11:39:2, 10:50] = 2  # two objects with all but one box
+    tracked = described(np.roll(np.choose(stripes, (0, 9, 8)).astype(np.uint16), 1, 1))
+    got = run([outlined(stripes, 2), outlined(stripes, 1), outlined(stripes, 1)], [], tracked)
+    assert np.array_equal(got.marks.labels(), np.choose(stripes, (0, 9, 8))) and got.encoded == 0
+    assert np.array_equal(run([outlined(stripes, 2), outlined(stripes, 1)], []).marks.labels(), stripes)
+
+
+def test_an_outline_is_not_cut_by_a_box_or_a_tracked_object():
+    small, whole = (20, 15, 10, 10), prediction({1: A}).labels
+    got = run([outlined(whole, 1), Detection((45, 35, 9, 9), "dog")], [], {7: small}, selector=FillsTheBox)
+    assert np.array_equal(got.marks.labels() == 1, whole > 0) and got.shapes[2] == (45, 35, 9, 9)
+
+
 def test_matching_imports_no_torch():
     code = "import sys, aot.media.runs.matching, aot.media.runs.detections; sys.exit('torch' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
@@ -175,6 +213,7 @@ def test_matching_imports_no_torch():
     [
         (None, []),
         (np.empty((0, 6)), []),
+        ([{"box": A, "track_id": -1}], [Detection(A)]),
         ([A, (*B, 0.5), (*C, 0.2)], [Detection(A), Detection(B, score=0.5)]),
         (iter([(*A, 0.5, "car")]), [Detection(A, "car", 0.5)]),
         (np.array([(*A, 0.5, 0)], np.float32), [Detection(A, score=0.5, category_id=0)]),

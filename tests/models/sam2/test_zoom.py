@@ -44,7 +44,7 @@ CLIPS = {
     "turns back": [(300 + 70 * min(n, 8 - n), 270, 20) for n in range(8)],
     "leaves": [(850 + 32 * n, 270, 22) for n in range(8)],
     "hides": [None if 3 <= n < 6 else (300 + 6 * n, 270, 14) for n in range(9)],
-    "comes back elsewhere": [(200, 150, 26)] * 3 + [None] * 3 + [(780, 420, 26)] * 3,
+    "comes back elsewhere": [(200, 150, 45)] * 3 + [None] * 3 + [(780, 420, 45)] * 3,
 }
 
 

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from PIL.Image import Image as Picture
 
 from aot.errors import ChoiceError, InputError
+from aot.media.masks.annotations import Notices
 from aot.media.masks.legend import Colour, Legend, hex_of
 from aot.media.masks.painted.colours import Flags, spread
 from aot.media.masks.painted.regions import Regions, find_paint, find_regions, is_shattered
@@ -29,7 +30,7 @@ class PictureReading:
     kind: MaskKind
     lossy: bool
     legend: Legend
-    notices: list[str]
+    notices: Notices
 
     def labels(self, picture: Picture) -> Labels:
         if picture.mode == "P":
@@ -48,7 +49,7 @@ class PictureReading:
         if self.kind == "colours" or _shows_another_ground(ids, used, palette):
             return self._eight_bit(picture)
         if _is_ramp(palette[used]) and is_shattered(ids):
-            self.notices.append("The mask's palette holds soft edges or a picture, so it is read by colour.")
+            self.notices.add("The mask's palette holds soft edges or a picture, so it is read by colour.")
             return self._eight_bit(picture)
         if used.tolist() == [0, VOID] and tuple(palette[VOID, :3]) != _VOID_COLOUR:
             return (ids > 0).astype(np.uint16)
@@ -162,7 +163,7 @@ class PictureReading:
                     "The mask has no black, and no colour lies all around it, so its background is unclear. "
                     "Paint the background black."
                 )
-        self.notices.append(
+        self.notices.add(
             f"The mask's background is taken to be {hex_of(colours[outer])}, the colour of its border."
         )
         return outer
@@ -174,7 +175,7 @@ class PictureReading:
         colours = [regions.colours[index] for index in objects]
         ids[objects] = self.legend.ids_of_colours(colours, self.lossy)
         if regions.strays:
-            self.notices.append(
+            self.notices.add(
                 f"{regions.strays} pixels of the mask, in colours with no flat interior, were taken for "
                 "noise. If they are thin objects, set the mask kind to colours or ids."
             )
@@ -183,7 +184,7 @@ class PictureReading:
     def _without_void(self, ids: Labels) -> Labels:
         void = ids == VOID
         if void.any():
-            self.notices.append(f"The mask's value {VOID} is DAVIS's void, and is read as background.")
+            self.notices.add(f"The mask's value {VOID} is DAVIS's void, and is read as background.")
             ids[void] = 0
         return ids
 

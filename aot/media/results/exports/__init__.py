@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from aot.media.results.stored import StoredResult
 
 _ZIP, _JSON, _MOV = "application/zip", "application/json", "video/quicktime"
+_MOVIES = {".mp4", ".mov", ".mkv", ".webm", ".avi", ".gif"}
 _ANY = ("objects",)
 _EDGE = (*_ANY, "grow", "feather")
 _SET = (*_ANY, "images", "every", "min_mask_score")
@@ -136,6 +137,9 @@ def export(
         notices = list(write(results if known.merges else results[0], partial, **values) or ())
     if format != "redacted":  # which says what it did about them
         notices += [notice for one in results for notice in choosing.stale_notices(one.info)]
+    suffix = Path(known.with_options(values).file_name).suffix
+    if suffix in _MOVIES and target.suffix.lower() in _MOVIES - {suffix}:
+        notices.append(f"{target.name} is a {suffix} file, whatever its name. Some players will refuse it.")
     for notice in notices:
         logging.getLogger("aot").warning(notice)
     return tuple(notices)

@@ -15,6 +15,8 @@ class Cover:
     side: int
     """The longer side of the object's box. Like `area`, the largest on the frames around."""
     area: int
+    placed: bool
+    """It is seen on this frame, or on both sides of it. Otherwise it may have moved from under the cover."""
 
 
 @dataclass(frozen=True)
@@ -32,19 +34,13 @@ class Surroundings:
         self._held: deque[FrameResult] = deque()
         self._index = -1
 
-    def move_to(self, index: int) -> FrameResult | None:
-        """The result's frame of that number, if it has one."""
+    def move_to(self, index: int) -> None:
         self._index = index
         while self._coming and self._coming.index <= index + self._hold:
             self._held.append(self._coming)
             self._coming = next(self._frames, None)
         while self._held and self._held[0].index < index - self._hold:
             self._held.popleft()
-        return next((frame for frame in self._held if frame.index == index), None)
-
-    def unreached(self) -> FrameResult | None:
-        """The first frame of the result after the present one."""
-        return next((frame for frame in self._held if frame.index > self._index), self._coming)
 
     def covers(self) -> dict[int, Cover]:
         """By object id."""
@@ -60,10 +56,11 @@ def _cover(seen: Sequence[_Sighting], index: int) -> Cover:
     area = now[0].record.area if now else 0
     before = _nearest_whole((one for one in reversed(seen) if one.frame.index < index), area)
     after = _nearest_whole((one for one in seen if one.frame.index > index), area)
-    # Seen on both sides, it has flickered, and is somewhere on the way between the two.
-    stencil = _union(before + now + after).hull() if before and after else _union(now or before or after)
+    stencil = Stencil.union([Stencil.of(one.frame, one.record) for one in before + now + after])
+    if before and after:  # it has flickered, and is somewhere on the way between the two
+        stencil = stencil.hull()
     side = max(max(one.record.box[2:]) for one in seen if one.record.box)
-    return Cover(stencil, side, max(one.record.area for one in seen))
+    return Cover(stencil, side, max(one.record.area for one in seen), bool(now or (before and after)))
 
 
 def _nearest_whole(sightings: Iterable[_Sighting], area: int) -> list[_Sighting]:
@@ -71,7 +68,3 @@ def _nearest_whole(sightings: Iterable[_Sighting], area: int) -> list[_Sighting]
     ordered = list(sightings)
     half = max((one.record.area for one in ordered), default=0) / 2
     return [one for one in ordered if one.record.area >= half][:1] if area < half else []
-
-
-def _union(sightings: Sequence[_Sighting]) -> Stencil:
-    return Stencil.union([Stencil.of(one.frame, one.record) for one in sightings])

@@ -19,7 +19,7 @@ _PRORES_HQ = Encoding(
 )
 
 
-def write_cutout(result: StoredResult, path: Path, *, grow: int | None, feather: int) -> None:
+def write_cutout(result: StoredResult, path: Path, *, grow: int | None, feather: int) -> list[str]:
     """Straight alpha: the picture stays whole under it, so that an editor can widen the edge."""
     video = result.video()
     with (
@@ -27,9 +27,9 @@ def write_cutout(result: StoredResult, path: Path, *, grow: int | None, feather:
         closing(pictured_frames(result, video)) as frames,
     ):
         for picture, frame in frames:
-            movie.write(
-                np.dstack([picture.image, opacity_of(frame, frame.visible, grow, feather)]), picture.time
-            )
+            alpha = opacity_of(frame, frame.visible, grow, feather)
+            movie.write(np.dstack([picture.image, alpha]), picture.time)
+    return movie.notices
 
 
 def write_matte(result: StoredResult, path: Path, *, grow: int | None, feather: int) -> list[str]:

@@ -1,7 +1,7 @@
 """What the annotation formats call a video, a frame and an object's class."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain, count
 from pathlib import PurePosixPath
@@ -13,6 +13,7 @@ from aot.media.results.stored import StoredResult
 
 _NOT_IN_A_FILE_NAME = re.compile('[\x00-\x1f\ud800-\udfff<>:"/\\\\|?*]')
 _MAX_NAME_BYTES = 120  # which leaves room for a frame's name in a file name of 255
+_MAX_TOLD = 6
 
 
 def image_name(frame: FrameResult) -> str:
@@ -44,8 +45,17 @@ class Classes:
     notices: list[str]
 
     @classmethod
-    def of(cls, results: Sequence[StoredResult], first_id: int = 1, max_id: int | None = None) -> "Classes":
-        """Classes keep their files' own ids, from 0 to `max_id`. The rest are numbered after those."""
+    def of(
+        cls,
+        results: Sequence[StoredResult],
+        first_id: int = 1,
+        max_id: int | None = None,
+        usual: Mapping[str, int] = {},
+    ) -> "Classes":
+        """Classes keep their files' own ids, from 0 to `max_id`, or else take the format's `usual` ones.
+
+        The rest are numbered after those.
+        """
         kinds = [{n: _kind(result.info, n) for n in result.object_ids()} for result in results]
         met = dict.fromkeys(kind for objects in kinds for kind in objects.values())
         known = {number: name for name, number in reversed(met) if name}
@@ -54,13 +64,17 @@ class Classes:
         for (_, number), name in name_of.items():
             if number is not None and 0 <= number <= (max_id or number) and number not in ids.values():
                 ids.setdefault(name, number)
-        free = count(max(ids.values(), default=first_id - 1) + 1)
+        for name in name_of.values():
+            if name.lower() in usual and usual[name.lower()] not in ids.values():
+                ids.setdefault(name, usual[name.lower()])
+        free = count(max([*ids.values(), *usual.values()], default=first_id - 1) + 1)
         ids |= {name: next(free) for name in dict.fromkeys(name_of.values()) if name not in ids}
         notices = [
-            f"The class {name!r} has the id {ids[name]} here, where its own file gave it {number}."
+            f"The class {name!r:.40} has the id {ids[name]} here, where its own file gave it {number}."
             for (_, number), name in name_of.items()
             if number not in (None, ids[name])
         ]
+        notices[_MAX_TOLD:] = ["More classes have new ids."] * (len(notices) > _MAX_TOLD)
         categories = [{n: ids[name_of[kind]] for n, kind in objects.items()} for objects in kinds]
         return cls(dict(sorted((number, name) for name, number in ids.items())), categories, notices)
 

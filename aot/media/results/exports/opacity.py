@@ -68,10 +68,8 @@ class Stencil:
             return self
         padded = self.padded(pixels)
         soft: Any = padded.opacity
-        for reach in (
-            pixels // 2,
-            pixels - pixels // 2,
-        ):  # two boxes make a tent, in a time free of its width
+        # Two boxes make a tent, in a time that is free of its width.
+        for reach in (pixels // 2, pixels - pixels // 2):
             soft = cv2.blur(soft, (2 * reach + 1,) * 2, borderType=cv2.BORDER_REPLICATE)
         return replace(padded, opacity=soft)
 

@@ -29,13 +29,13 @@ class _Share(Option):
 @dataclass(frozen=True)
 class _Ids(Option):
     def check(self, name: str, value: Any) -> tuple[int, ...]:
-        if isinstance(value, str):
-            parts = [part.strip() for part in value.split(",")]
-            ids = [int(part) for part in parts] if all(p.isdecimal() and len(p) < 9 for p in parts) else []
-        else:
-            ids = list(value) if isinstance(value, Iterable) else [value]
-        if not ids:
-            raise InputError(f"{name} must be the ids of objects, such as 1,3, not {value!r}.")
+        """A flag or a query field that is repeated gives several texts."""
+        given = list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+        parts = [part.strip() for text in given if isinstance(text, str) for part in text.split(",")]
+        if not given or not all(part.isdecimal() and len(part) < 9 for part in parts):
+            shown = ",".join(map(str, given))
+            raise InputError(f"{name} must be the ids of objects, such as 1,3, not {shown!r:.40}.")
+        ids = [*map(int, parts), *(one for one in given if not isinstance(one, str))]
         return tuple(sorted({whole_number(f"An id in {name}", one, 1, MAX_OBJECT_ID) for one in ids}))
 
 

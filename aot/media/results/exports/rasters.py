@@ -1,5 +1,6 @@
 """Exports that are a ZIP of pictures: id maps, and mattes."""
 
+import json
 import re
 from pathlib import Path
 from zipfile import ZipFile
@@ -8,6 +9,7 @@ import numpy as np
 import PIL.Image
 
 from aot.media.masks.png import MAX_PALETTE_ID, encode_png, png_bytes
+from aot.media.results.exports.naming import video_name
 from aot.media.results.exports.opacity import opacity_of
 from aot.media.results.listing import NO_CLASS
 from aot.media.results.run_info import RunInfo
@@ -21,6 +23,7 @@ def write_davis(result: StoredResult, path: Path) -> None:
     with ZipFile(path, "w") as archive:
         for frame in result.frames():
             archive.writestr(f"{frame.name}.png", encode_png(frame.labels(), sixteen_bit=sixteen_bit))
+        _add_classes(archive, result)
 
 
 def write_mattes(result: StoredResult, path: Path, *, grow: int | None, feather: int) -> None:
@@ -35,6 +38,15 @@ def write_mattes(result: StoredResult, path: Path, *, grow: int | None, feather:
                 if record := visible.get(object_id):
                     matte = png_bytes(PIL.Image.fromarray(opacity_of(frame, [record], grow, feather)))
                 archive.writestr(f"{folder}/{frame.name}.png", matte)
+        _add_classes(archive, result)
+
+
+def _add_classes(archive: ZipFile, result: StoredResult) -> None:
+    """A picture has no place for them, so they go where YouTube-VOS has its own."""
+    if classes := result.info.classes:
+        kinds = {object_id: classes.get(object_id, NO_CLASS) for object_id in result.object_ids()}
+        objects = {n: {"category": one.name, "category_id": one.category_id} for n, one in kinds.items()}
+        archive.writestr("meta.json", json.dumps({"videos": {video_name(result.info): {"objects": objects}}}))
 
 
 def _folder(info: RunInfo, object_id: int) -> str:

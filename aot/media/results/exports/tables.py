@@ -3,18 +3,19 @@
 import csv
 from pathlib import Path
 
+from aot.media.results.exports.choosing import listed
 from aot.media.results.exports.naming import Classes
 from aot.media.results.listing import NO_CLASS
 from aot.media.results.stored import StoredResult
 
-# MOTS has two classes. This one, "pedestrian", is scored by both of its benchmarks.
-_MOTS_CLASS = 2
+_MOTS_CLASSES = {"car": 1, "pedestrian": 2, "person": 2}
+_MOTS_CLASS = _MOTS_CLASSES["pedestrian"]  # of objects without one: both of its benchmarks score it
 
 _COLUMNS = ("frame", "time", "id", "name", "visible", "x", "y", "width", "height", "area", "score")
 
 
 def write_mots(result: StoredResult, path: Path, *, count_from: int) -> list[str]:
-    classes = Classes.of([result]) if result.info.classes else None
+    classes = Classes.of([result], usual=_MOTS_CLASSES) if result.info.classes else None
     categories = classes.categories[0] if classes else {}
     # An id is its class in thousands, plus the object's own: too little room if those pass 999.
     room = 100_000 if max(categories, default=0) > 999 else 1000
@@ -24,7 +25,10 @@ def write_mots(result: StoredResult, path: Path, *, count_from: int) -> list[str
                 category = categories.get(record.id, _MOTS_CLASS)
                 who = (category * room + record.id, category)
                 print(count_from + frame.index, *who, *frame.size, frame.masks[record.id], file=file)
-    return classes.notices if classes else []
+    if not classes:
+        return []
+    named = listed([f"{number} is {name!r:.40}" for number, name in classes.names.items()])
+    return [*classes.notices, f"MOTS has numbers for classes, and no names: {named}."]
 
 
 def write_boxes(result: StoredResult, path: Path) -> None:

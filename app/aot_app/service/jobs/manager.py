@@ -1,29 +1,32 @@
 """All that can be done to a job. Changes to one job are made one at a time."""
 
 import asyncio
-import sqlite3
 import time
-from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Callable
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from dataclasses import replace
 from typing import Any
-from weakref import WeakValueDictionary
 
 import structlog
 
-from aot.errors import CapacityError, InputError
-from aot.media.runs.edits import MaskFiles
-from aot.media.runs.marks import Prompt
-from aot.types import MaskKind, Recipe
+from aot.errors import InputError
+from aot.media.runs.marks import Marks, first_marked
+from aot.media.runs.options import Backward
 from aot_app.service import lanes
-from aot_app.service.errors import ConflictError, NotFoundError
-from aot_app.service.jobs import labels
+from aot_app.service.clicks import ClickModel
+from aot_app.service.errors import ConflictError, DamagedError, StaleVersionError, explain
+from aot_app.service.jobs.editing import Editing
+from aot_app.service.jobs.endings import Endings, Locks
 from aot_app.service.jobs.files import JobFiles
-from aot_app.service.jobs.labels import Prompts
 from aot_app.service.jobs.queue import JobQueue
-from aot_app.service.jobs.uploads import Part, read_masks
+from aot_app.service.jobs.uploads import Upload, Uploads
+from aot_app.service.pipeline.addresses import AllowedUrls
+from aot_app.service.pipeline.webhooks import Webhooks
 from aot_app.service.settings import Settings
-from aot_app.service.storage.database import Store, no_such_job
-from aot_app.service.storage.folder import DataFolder, erase, keep_only, write_durably
+from aot_app.service.storage.database import Store
+from aot_app.service.storage.disk import Reservation
+from aot_app.service.storage.folder import DataFolder, erase
+from aot_app.service.storage.job_tables import JobReader, no_such_job
 from aot_app.service.storage.rows import Job, Run, new_id
 from aot_app.service.workers.pool import Pool
 
@@ -33,100 +36,95 @@ _COUNT_PATIENCE_SECONDS = 2.0
 
 
 class Jobs:
-    def __init__(self, settings: Settings, store: Store, folder: DataFolder, pool: Pool) -> None:
-        self._settings, self._store = settings, store
+    def __init__(
+        self, settings: Settings, store: Store, folder: DataFolder, pool: Pool, clicks: ClickModel
+    ) -> None:
+        self._settings, self._store, self._clicks, self._locks = settings, store, clicks, Locks()
+        allowed = AllowedUrls(settings.url_prefixes)
+        self._webhooks = Webhooks(settings.webhook_secret, store, allowed)
         self.files = JobFiles(folder, settings.max_pixels)
-        self.queue = JobQueue(settings, store, self.files, pool, on_end=self._count_frames)
-        self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
-        self._counting: dict[str, asyncio.Task[None]] = {}
+        self.uploads = Uploads(settings, store, self.files, allowed)
+        self._endings = Endings(store, self.files, pool, self._webhooks, self._locks)
+        self.queue = JobQueue(settings, store, self.files, pool, self._endings)
 
     async def recover(self) -> None:
-        jobs = await self._store.all_jobs()
-        await lanes.disk(keep_only, self.files.folder.jobs, {job.id for job in jobs})
-        for unfinished in await lanes.disk(lambda: list(self.files.folder.jobs.glob("*/*/.*.partial"))):
-            await lanes.disk(erase, unfinished)
+        folder = self.files.folder
+        for work_id in await self._store.erasing():
+            await lanes.disk(erase, folder.sessions / work_id)
+            await self._finish_erasing(work_id)
+        jobs, known = await self._store.all_jobs()
+        await lanes.disk(folder.set_aside, folder.jobs, known)
+        await lanes.disk(self.files.recover, jobs)
         for job in jobs:
+            if job.video_bytes is None:  # it comes from version 1 of the store
+                with suppress(DamagedError, FileNotFoundError):
+                    size = (await lanes.disk(self.files.source(job.id).stat)).st_size
+                    job = await self._endings.refresh(job.id, video_bytes=size)
             if job.active:
-                self.queue.add(await self._store.update_job(job.id, status="queued"))
-            else:
-                self._count_frames(job)
+                self.queue.add(await self._store.end_run(job.id, None, status="queued"))
+            elif job.frame_count is None:
+                self._endings.tidy(job)
+        await self._webhooks.recover()
+
+    async def close(self) -> None:
+        await self.queue.close()
+        self._endings.close()
+        await self._webhooks.close()
 
     async def expire(self) -> None:
         limit = time.time() - self._settings.job_expiry_seconds
         for job_id in await self._store.jobs_at_rest_since(limit):
-            with suppress(NotFoundError):
-                async with self._holding(job_id) as job:
-                    if not job.active and job.touched_at < limit:
-                        await self._erase(job_id)
-
-    def require_room(self) -> None:
-        if len(self.queue) >= self._settings.max_queue:
-            raise CapacityError(f"The queue is full, at {self._settings.max_queue} jobs. Try again later.")
+            async with self._locks[job_id]:
+                if job_id in await self._store.jobs_at_rest_since(limit):
+                    await self._erase(job_id)
 
     async def get(self, owner: str, job_id: str) -> Job:
-        job = await self._store.job(job_id)
+        try:
+            job = await self._store.job(job_id)
+        except DamagedError:
+            await self.require_owner(owner, job_id)
+            raise
         if job.owner != owner:
             raise no_such_job()
         return job
 
-    async def create(
-        self,
-        owner: str,
-        recipe: Recipe,
-        source: Part,
-        masks: Sequence[Part],
-        frame: int | None,
-        kind: MaskKind,
-    ) -> Job:
-        job_id = new_id()
-        try:
-            await lanes.disk(self.files.folder.require_space, source.size)
-            await lanes.disk(write_durably, self.files.source(job_id), source.file)
-            video = await lanes.media(self.files.open_video, job_id)
-            inputs = await lanes.media(read_masks, video, masks, frame, kind, self._settings)
-            prompts = labels.tidy(inputs.prompts, self._settings.max_objects)
-            job = Job(
-                id=job_id,
-                owner=owner,
-                recipe=recipe,
-                name=source.name,
-                size=video.size,
-                fps=video.fps,
-                estimated_frames=video.estimated_frames,
-                object_ids=labels.objects_in(prompts),
-                legend=inputs.reader.legend,
-                warnings=tuple(video.warnings),
-                notices=inputs.notices,
-            )
-            if prompts:
-                self.require_room()
-                job = job.but(status="queued", run=Run(revision=1))
-            await self._store.add_job(job, prompts)
-        except Exception:
-            await lanes.disk(erase, self.files.home(job_id))
-            raise
-        log.info("job created", job=job_id, owner=owner, model=recipe.model, status=job.status)
-        if job.active:
-            self.queue.add(job)
-            return job
-        self._count_frames(job)
-        await asyncio.wait([self._counting[job_id]], timeout=_COUNT_PATIENCE_SECONDS)
-        return await self._store.job(job_id)
+    async def require_owner(self, owner: str, job_id: str) -> None:
+        if await self._store.owner_of(job_id) != owner:
+            raise no_such_job()
+
+    async def create(self, owner: str, upload: Upload, room: Reservation, key: str | None = None) -> Job:
+        """A request that repeats an idempotency `key` gets the job that the first one made."""
+        if key is None:
+            return await self._create(owner, upload, room, None, None)
+        fingerprint = await lanes.disk(upload.fingerprint)
+        async with self._locks[owner, key]:
+            if not (job := await self._store.job_by_key(owner, key)):
+                return await self._create(owner, upload, room, key, fingerprint)
+        if job.fingerprint != fingerprint:
+            raise InputError("This Idempotency-Key was used for another request. Give each job its own.")
+        return job
 
     async def track(self, job_id: str, start: int | None, end: int | None) -> Job:
         async with self._holding(job_id) as job:
             _require_at_rest(job)
-            if not job.object_ids:
+            marks = await self._store.read(job_id, JobReader.marks)
+            if first_marked(marks) is None:
                 raise ConflictError("The job has no labels to track. Put a mask on a frame first.")
-            if start is None:
-                start = job.stale_from if job.stale_from and (end is None or job.stale_from <= end) else 0
-            if end is not None and end < start:
+            self._require_selector(marks)
+            if None not in (start, end) and (end or 0) < (start or 0):
                 raise InputError(f"The range ends at frame {end}, before its start at {start}.")
-            await self.require_frame(job, start)
-            if end is not None and job.frame_count and end >= job.frame_count - 1:
-                end = None
-            self.require_room()
-            run = Run(revision=job.revision + 1, start=start, end=end)
+            await lanes.media(self.files.require_frame, job, start or 0)
+            self.queue.require_room(job.owner)
+            stale = job.stale_from is not None and (end is None or job.stale_from <= end)
+            edited = not job.run or job.run.labels_version != job.labels_version
+            run = Run(
+                revision=job.revision + 1,
+                start=start or 0,
+                end=end,
+                redo=start is not None or not (stale or edited),
+                labels_version=job.labels_version,
+            )
+            await self._store.sweep(job_id, "revision > ?", job.revision)
             job = await self._store.update_job(
                 job_id, status="queued", run=run, error=None, touched_at=time.time()
             )
@@ -137,110 +135,107 @@ class Jobs:
         async with self._holding(job_id):
             await self.queue.withdraw(job_id)
             job = await self._store.job(job_id)
-            return await self.queue.end(job_id, "cancelled") if job.active else job
+            try:
+                return await self._endings.end(job_id, "cancelled") if job.active else job
+            except Exception:
+                self.queue.add(job)  # it still says that it is queued or running, so it must be
+                raise
 
     async def delete(self, job_id: str) -> None:
-        async with self._holding(job_id):
+        async with self._locks[job_id]:
             await self.queue.withdraw(job_id)
             await self._erase(job_id)
 
-    async def put_mask(
-        self, job_id: str, frame: int, data: bytes, kind: MaskKind, object_id: int | None
-    ) -> tuple[Prompt, list[str]]:
+    async def set_backward(self, job_id: str, backward: Backward) -> Job:
         async with self._holding(job_id) as job:
+            if backward == job.course.backward:
+                return job
             _require_at_rest(job)
-            await self.require_frame(job, frame)
-            video = await lanes.media(self.files.video, job_id)
-            files = MaskFiles(job.size, job.legend, self._settings.max_pixels, video.stored_size)
-            shapes = await lanes.media(files.read, data, kind, object_id)
-            prompts = await self._edit(
-                job,
-                lambda old: labels.put_shapes(old, job.size, frame, shapes, add=object_id is not None),
-                legend=files.legend,
-                notices=tuple(dict.fromkeys([*job.notices, *files.notices])),
-            )
-            return prompts[frame], files.notices
+            course = replace(job.course, backward=backward)
+            return await self._endings.refresh(job_id, course=course, marks={}, touched_at=time.time())
 
-    async def clear_frame(self, job_id: str, frame: int, object_id: int | None) -> None:
+    async def edit(
+        self,
+        job_id: str,
+        apply: Callable[[Editing], None],
+        *,
+        names_only: bool = False,
+        version: int | None = None,
+        dry_run: bool = False,
+    ) -> Editing:
+        """Stores all that `apply` does, or nothing. With a `version`, only if the labels still have it."""
+
+        def work_out(reader: JobReader) -> tuple[Editing, dict[str, Any]]:
+            editing = Editing(reader, self.files, self._settings)
+            apply(editing)
+            return editing, editing.finish()
+
         async with self._holding(job_id) as job:
-            await self._edit(job, lambda old: labels.clear_frame(old, frame, object_id))
+            if version not in (None, job.labels_version):
+                raise StaleVersionError(
+                    "The labels have changed since you read them. Read them, and try again."
+                )
+            if not names_only:
+                _require_at_rest(job)
+            editing, changes = await self._store.read(job_id, work_out)
+            if changes and not dry_run:
+                if names_only:  # a run may be changing the marks
+                    changes = {"marks": {}, "names": changes["names"]}
+                editing.job = await self._store.update_job(job_id, **changes, touched_at=time.time())
+            return editing
 
-    async def change_object(self, job_id: str, object_id: int, changes: dict[str, Any]) -> Job:
-        """`changes` may have a `name`, and the frames that the object is `absent` from."""
-        async with self._holding(job_id, object_id) as job:
-            if (frames := changes.get("absent")) is not None:
-                await self.require_frame(job, max(frames, default=0))
-                await self._edit(job, lambda old: labels.set_absences(old, job.size, object_id, frames))
-            names = {**job.names, object_id: changes["name"] or ""} if "name" in changes else job.names
-            return await self._store.update_job(job_id, names=names, touched_at=time.time())
-
-    async def remove_object(self, job_id: str, object_id: int, start: int) -> None:
-        async with self._holding(job_id, object_id) as job:
-            await self.require_frame(job, start)
-            await self._edit(job, lambda old: labels.remove_object(old, job.size, object_id, start))
-
-    async def require_frame(self, job: Job, frame: int) -> None:
-        if job.frame_count is None:
+    async def _create(
+        self, owner: str, upload: Upload, room: Reservation, key: str | None, fingerprint: str | None
+    ) -> Job:
+        if upload.webhook_url is not None:
+            self._webhooks.check(upload.webhook_url)
+        job_id = new_id()
+        async with AsyncExitStack() as stack:
+            source = upload.video
+            if isinstance(source, str):
+                source, room = await self.uploads.fetch(owner, source, stack)
+            await self._store.note_erasing(job_id)
             try:
-                await lanes.media(lambda: self.files.video(job.id).frame(frame))
-            except InputError as error:
-                raise NotFoundError(str(error)) from error
-        elif frame >= job.frame_count:
-            raise NotFoundError(
-                f"There is no frame {frame}: the video has frames 0 to {job.frame_count - 1}."
-            )
+                job, marks = await lanes.media(self.uploads.take, job_id, owner, upload, source, room)
+                self._require_selector(marks)
+                async with self._locks["admission", owner]:  # or several could pass one limit together
+                    if job.active:
+                        self.queue.require_room(owner)
+                    await self._store.add_job(job := job.but(fingerprint=fingerprint), marks, key)
+                    if job.active:
+                        self.queue.add(job)
+            except Exception:
+                await self._finish_erasing(job_id)
+                raise
+        log.info("job created", job=job_id, owner=owner, model=job.recipe.model, status=job.status)
+        if job.active:
+            return job
+        await asyncio.wait([self._endings.tidy(job)], timeout=_COUNT_PATIENCE_SECONDS)
+        return await self._store.job(job_id)
+
+    def _require_selector(self, marks: Marks) -> None:
+        if self._clicks.status == "unavailable" and any(prompt.boxes for prompt in marks.values()):
+            raise ConflictError(f"Boxes need the click model, so give masks. {self._clicks.reason}")
 
     @asynccontextmanager
-    async def _holding(self, job_id: str, object_id: int | None = None) -> AsyncIterator[Job]:
-        async with self._locks.setdefault(job_id, asyncio.Lock()):
-            job = await self._store.job(job_id)
-            if object_id is not None and object_id not in job.object_ids:
-                raise NotFoundError(f"The job has no object {object_id}.")
-            yield job
-
-    async def _edit(self, job: Job, edit: Callable[[Prompts], Prompts], **changes: Any) -> Prompts:
-        _require_at_rest(job)
-        old = await self._store.prompts(job.id)
-        new = await lanes.media(lambda: labels.tidy(edit(old), self._settings.max_objects))
-        if edits := labels.changes(old, new):
-            affected = labels.first_affected(old, new)
-            stale_from = affected if job.stale_from is None else min(affected, job.stale_from)
-            await self._store.edit_prompts(
-                job.id,
-                edits,
-                stale_from=stale_from,
-                object_ids=labels.objects_in(new),
-                touched_at=time.time(),
-                **changes,
-            )
-        return new
+    async def _holding(self, job_id: str) -> AsyncIterator[Job]:
+        async with self._locks[job_id]:
+            yield await self._store.job(job_id)
 
     async def _erase(self, job_id: str) -> None:
-        try:
-            await self._store.delete_job(job_id)
-        except sqlite3.OperationalError:  # on a full disk, even deleting needs the room that the files take
-            await lanes.disk(erase, self.files.home(job_id))
-            await self._store.delete_job(job_id)
-        await lanes.disk(erase, self.files.home(job_id))
-        await self.queue.recall_video(job_id)
+        self._endings.stop_tidying(job_id)
+        await self._store.delete_job(job_id)
+        await self._finish_erasing(job_id)
+        await self._endings.recall_video(job_id)
         log.info("job erased", job=job_id)
 
-    def _count_frames(self, job: Job) -> None:
-        async def count() -> None:
-            try:
-                video = await lanes.media(self.files.video, job.id)
-                frames = await lanes.bulk(video.count)
-                async with self._holding(job.id) as now:
-                    warnings = tuple(dict.fromkeys([*now.warnings, *video.warnings]))
-                    fresh = {"stale_from": None} if now.stale_from == frames else {}
-                    await self._store.update_job(job.id, frame_count=frames, warnings=warnings, **fresh)
-            except Exception as error:  # as when the job was deleted meanwhile; a run would tell its owner
-                log.info("frames not counted", job=job.id, cause=repr(error))
-            finally:
-                del self._counting[job.id]
-
-        if job.frame_count is None and job.id not in self._counting:
-            self._counting[job.id] = asyncio.create_task(count())
+    async def _finish_erasing(self, job_id: str) -> None:
+        await lanes.disk(self.files.erase, job_id)
+        try:
+            await self._store.sweep(job_id)
+            await self._store.note_erased(job_id)
+        except Exception as error:  # nobody can reach those rows, and the next start tries again
+            log.warning("rows not erased", job=job_id, cause=explain(error)[1])
 
 
 def _require_at_rest(job: Job) -> None:

@@ -1,23 +1,20 @@
 """Which jobs are on a worker, and what becomes of a job when its stint there ends."""
 
 import asyncio
-import time
-from collections.abc import Callable
+from collections import Counter
 from dataclasses import dataclass
-from typing import Any
+from typing import Literal
 
 import structlog
 
 from aot.errors import CapacityError
-from aot_app.protocol.jobs import Status
 from aot_app.service import lanes
-from aot_app.service.errors import WorkerLostError, explain, is_disk_full
+from aot_app.service.errors import OwnerLimitError, WorkerLostError, explain, is_disk_full
+from aot_app.service.jobs.endings import Endings
 from aot_app.service.jobs.files import JobFiles
-from aot_app.service.jobs.resuming import next_pass
 from aot_app.service.jobs.runner import MAX_STRIKES, Outcome, Runner
 from aot_app.service.settings import Settings
 from aot_app.service.storage.database import Store
-from aot_app.service.storage.folder import erase
 from aot_app.service.storage.rows import Job
 from aot_app.service.workers.pool import Pool
 
@@ -34,26 +31,32 @@ class _Stint:
 
 class JobQueue:
     def __init__(
-        self, settings: Settings, store: Store, files: JobFiles, pool: Pool, on_end: Callable[[Job], None]
+        self, settings: Settings, store: Store, files: JobFiles, pool: Pool, endings: Endings
     ) -> None:
         self._settings, self._store, self._files, self._pool = settings, store, files, pool
-        self._on_end = on_end
+        self._endings = endings
         self.waiting: dict[str, Job] = {}
         self.running: dict[str, _Stint] = {}
+        self._resting: dict[str, asyncio.Task[None]] = {}
+        """Those of `waiting` that lack memory or disk. They take no seat, and do no work."""
         self._closed = False
 
-    def __len__(self) -> int:
-        return len(self.waiting) + len(self.running)
+    def require_room(self, owner: str) -> None:
+        jobs = [*self.waiting.values(), *(stint.runner.job for stint in self.running.values())]
+        own_limit = self._settings.max_owner_jobs
+        if own_limit is not None and sum(job.owner == owner for job in jobs) >= own_limit:
+            raise OwnerLimitError(own_limit, "queued or running jobs")
+        if len(jobs) >= self._settings.max_queue:
+            raise CapacityError(f"The queue is full, at {self._settings.max_queue} jobs. Try again later.")
 
     def add(self, job: Job) -> None:
         self.waiting[job.id] = job
         self.dispatch()
 
     def dispatch(self) -> None:
-        """Starts jobs in order of arrival. A suspect runs alone, so that it takes no other with it."""
+        """A seat goes to the owner who has the fewest. A suspect runs alone, to take no other with it."""
         seats = 0 if self._closed else self._settings.jobs_per_worker * len(self._pool.links)
-        while self.waiting and len(self.running) < seats:
-            job = next(iter(self.waiting.values()))
+        while len(self.running) < seats and (job := self._next(self._seats())):
             runner = Runner(job, self._settings, self._store, self._files, self._pool, self._others_wait)
             if self.running and any(
                 one.suspect for one in (runner, *(s.runner for s in self.running.values()))
@@ -67,81 +70,84 @@ class JobQueue:
         while stint := self.running.get(job_id):
             stint.runner.stopping = True
             await asyncio.wait([stint.task])
+        if rest := self._resting.pop(job_id, None):
+            rest.cancel()
         self.waiting.pop(job_id, None)
 
     async def close(self) -> None:
         self._closed = True
-        await asyncio.gather(*map(self.withdraw, list(self.running)))
+        await asyncio.gather(*map(self.withdraw, [*self.running, *self._resting]))
 
-    async def end(self, job_id: str, status: Status, error: str | None = None) -> Job:
-        """What was made becomes the new revision, except that a failure never replaces an older one."""
-        job, prompts = await self._store.job(job_id), await self._store.prompts(job_id)
-        assert job.run is not None
-        run = job.run.but(strikes=0, seconds_left=None)
-        publish = run.done > 0 and not (status == "failed" and job.revision)
-        changes: dict[str, Any] = {"status": status, "error": error, "run": run, "touched_at": time.time()}
-        if publish:
-            changes |= {"revision": run.revision, "prompted_frames": tuple(prompts)}
-            reached = run.start + run.done
-            if job.stale_from in range(run.start, reached) and not next_pass(run, prompts).backward:
-                changes["stale_from"] = None if reached == job.frame_count else reached
-        job = await self._store.end_run(job_id, publish=publish, **changes)
-        await self.recall_video(job_id)
-        log.info("job ended", job=job_id, status=status, frames=run.done, error=error)
-        self._on_end(job)
-        return job
+    def _seats(self) -> Counter[str]:
+        return Counter(stint.runner.job.owner for stint in self.running.values())
 
-    async def recall_video(self, job_id: str) -> None:
-        for link in list(self._pool.links):
-            await link.discard(self._files.source(job_id))
+    def _next(self, seats: Counter[str]) -> Job | None:
+        ready = (job for job in self.waiting.values() if job.id not in self._resting)
+        return min(ready, key=lambda job: seats[job.owner], default=None)
+
+    def _others_wait(self, job: Job) -> bool:
+        """Whether the seat that this job gave up would go to another."""
+        self.dispatch()  # the job that asks may have just cleared itself of suspicion
+        seats = self._seats() - Counter([job.owner])
+        return bool((other := self._next(seats)) and seats[other.owner] <= seats[job.owner])
 
     async def _stint(self, runner: Runner) -> None:
         job_id, again = runner.job.id, None
+        lanes.owner.set(runner.job.owner)
         try:
             again = await self._run(runner)
         except Exception as error:
-            await self._fail(runner, error)
+            await self._fail(runner, explain(error)[1])
         finally:
             del self.running[job_id]
             if again and not runner.stopping:
                 self.waiting[job_id] = again
+                if again.run and again.run.waiting_for:
+                    self._resting[job_id] = asyncio.create_task(self._rest(job_id, again.run.waiting_for))
             self.dispatch()
 
     async def _run(self, runner: Runner) -> Job | None:
         """Gives the job back if it is to wait for another stint."""
-        job_id, strikes = runner.job.id, runner.run.strikes
-        if strikes >= MAX_STRIKES:
+        if runner.run.strikes >= MAX_STRIKES:
             cause = (
                 f"The server or its worker died on {MAX_STRIKES} starts of this job, with no frame gained."
             )
-            await self.end(job_id, "failed", cause)
+            await self._fail(runner, cause)
             return None
+        lacking: Literal["memory", "disk"] | None = None
         try:
             if await runner.go() is Outcome.FINISHED:
-                await self.end(job_id, "done")
+                await self._endings.end(runner.job.id, "done")
                 return None
-            strikes = 0
+            strikes = 0.0
         except WorkerLostError:
             strikes = runner.run.strikes
-        except CapacityError:
-            job = await self._store.update_job(job_id, status="queued", run=runner.run.but(strikes=strikes))
-            if not await self._pool.make_room():
-                await asyncio.sleep(_RETRY_SECONDS)
-            return job
-        return await self._store.update_job(job_id, status="queued", run=runner.run.but(strikes=strikes))
+        except Exception as error:
+            if not (isinstance(error, CapacityError) or is_disk_full(error)):
+                raise
+            strikes, lacking = runner.strikes_before, "disk" if is_disk_full(error) else "memory"
+        run = runner.run.but(strikes=strikes, waiting_for=lacking, seconds_left=None)
+        job = runner.job.but(status="queued", run=run)
+        if job != runner.job:
+            try:
+                return await self._store.end_run(job.id, None, status="queued", run=run)
+            except Exception as error:
+                if not is_disk_full(error):
+                    raise
+        return job
 
-    def _others_wait(self) -> bool:
-        self.dispatch()  # the job that asks may have just cleared itself of suspicion
-        return bool(self.waiting)
+    async def _rest(self, job_id: str, lacking: str) -> None:
+        await (self._pool.wait_for_memory() if lacking == "memory" else asyncio.sleep(_RETRY_SECONDS))
+        del self._resting[job_id]
+        self.dispatch()
 
-    async def _fail(self, runner: Runner, error: Exception) -> None:
-        cause = explain(error)[1]
-        if is_disk_full(error):
-            await lanes.disk(erase, self._files.snapshots(runner.job.id))
+    async def _fail(self, runner: Runner, cause: str) -> None:
         while not runner.stopping:
             try:
-                await self.end(runner.job.id, "failed", cause)
+                await self._endings.end(runner.job.id, "failed", cause)
                 return
-            except Exception as again:  # with no room even for that, the job waits for somebody to make some
+            except Exception as again:
                 log.error("a failure could not be recorded", job=runner.job.id, cause=explain(again)[1])
+                if not is_disk_full(again):
+                    return
                 await asyncio.sleep(5 * _RETRY_SECONDS)

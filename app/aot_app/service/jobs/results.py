@@ -1,53 +1,58 @@
 """What is made from a job's stored masks: single frames on demand, and whole files on first request."""
 
-import asyncio
 import hashlib
 import io
 import json
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import asdict
+from itertools import islice
 from pathlib import Path
-from weakref import WeakValueDictionary
+from typing import Any, NamedTuple
 
 import PIL.Image
 
 from aot.files import atomic_path
 from aot.media.masks.png import MAX_PALETTE_ID, encode_png
-from aot.media.results.exports import FORMATS
+from aot.media.results.exports import checked_options, export
 from aot.media.results.frame import FrameResult
 from aot.media.results.overlay import write_overlay
-from aot.media.results.review import Review
-from aot.media.results.stored import RunInfo, StoredResult, write_result_json
+from aot.media.results.run_info import RunInfo
+from aot.media.results.stored import StoredResult, review_document, write_result_json
+from aot.media.video.abandoning import checking
+from aot.media.video.cuts import find_cuts
+from aot_app.protocol.common import LAST_FRAME
 from aot_app.service import lanes
-from aot_app.service.errors import ConflictError, NotFoundError
+from aot_app.service.errors import ConflictError, DamagedError, NotFoundError
+from aot_app.service.jobs.endings import Locks
 from aot_app.service.jobs.files import JobFiles
+from aot_app.service.jobs.frames import frames_of
+from aot_app.service.settings import MIB
 from aot_app.service.storage.database import Store
+from aot_app.service.storage.job_tables import JobReader, no_such_job
 from aot_app.service.storage.rows import Job
 
-
-def _write_review(result: StoredResult, path: Path) -> None:
-    review = Review(result.info.prompted_frames)
-    for frame in result.frames():
-        review.add(frame.index, frame.objects)
-    path.write_text(json.dumps({"review": list(review.findings())}, default=vars))
-
-
-_WRITERS: dict[str, Callable[[StoredResult, Path], None]] = {
+_OWN_FILES: dict[str, Callable[[StoredResult, Path], object]] = {
     "result.json": write_result_json,
-    "review.json": _write_review,
+    "review.json": lambda result, path: path.write_text(json.dumps(review_document(result))),
     "overlay.mp4": write_overlay,
-    **{known.file_name: known.write for known in FORMATS.values()},
 }
+_KEPT_A_JOB = 16
+_ROOM_FOR_A_FRAME = MIB
+
+
+class Download(NamedTuple):
+    path: Path
+    notices: Sequence[str]
 
 
 class Results:
     def __init__(self, store: Store, files: JobFiles) -> None:
-        self._store, self._files = store, files
-        self._locks: WeakValueDictionary[Path, asyncio.Lock] = WeakValueDictionary()
+        self._store, self._files, self._disk, self._locks = store, files, files.folder.disk, Locks()
 
     async def picture(self, job: Job, frame: int, max_size: int | None) -> bytes:
         def encode() -> bytes:
-            picture, file = PIL.Image.fromarray(self._files.video(job.id).frame(frame).image), io.BytesIO()
+            picture, file = PIL.Image.fromarray(self._files.frame(job, frame).image), io.BytesIO()
             if max_size:
                 picture.thumbnail((max_size, max_size))
             picture.save(file, "JPEG", quality=90)
@@ -56,64 +61,111 @@ class Results:
         return await lanes.media(encode)
 
     async def mask(self, job: Job, frame: int, *, latest: bool) -> bytes:
-        job, rows = await self._store.frames(job.id, frame, frame, 1, latest=latest)
-        if not rows:
+        def encode(reader: JobReader) -> bytes:
+            job = reader.job
+            for found in frames_of(reader, job.shown_revision(latest=latest), frame, frame):
+                return encode_png(found.labels(), sixteen_bit=max(job.object_ids, default=0) > MAX_PALETTE_ID)
             raise NotFoundError(f"Frame {frame} has no mask. The job is {job.status}.")
-        sixteen_bit = max(job.object_ids, default=0) > MAX_PALETTE_ID
-        return await lanes.media(
-            lambda: encode_png(FrameResult.from_json(json.loads(rows[0])).labels(), sixteen_bit=sixteen_bit)
-        )
+
+        return await self._store.read(job.id, encode)
 
     async def records(self, job: Job, start: int, end: int, limit: int, *, rle: bool, latest: bool) -> str:
-        job, rows = await self._store.frames(job.id, start, end, limit, latest=latest)
-        revision = (
-            job.run.revision if job.run and job.active and (latest or not job.revision) else job.revision
-        )
+        def encode(reader: JobReader) -> str:
+            revision = reader.job.shown_revision(latest=latest)
+            frames = [one.to_json(rle) for one in islice(frames_of(reader, revision, start, end), limit)]
+            return json.dumps({"revision": revision, "frames": frames})
 
-        def encode() -> str:
-            frames = (
-                rows
-                if rle
-                else [json.dumps(FrameResult.from_json(json.loads(row)).to_json(False)) for row in rows]
-            )
-            return f'{{"revision": {revision}, "frames": [{", ".join(frames)}]}}'
+        return await self._store.read(job.id, encode)
 
-        return await lanes.media(encode)
-
-    async def file(self, job: Job, name: str) -> Path:
-        """Those who ask at the same time wait for one making of it."""
+    async def file(self, job: Job, name: str, options: Mapping[str, Any], in_use: ExitStack) -> Download:
+        """One of our own files, or an export by its format. It stays on disk for as long as `in_use`."""
         if not job.revision:
             raise ConflictError(f"The job has no result yet. It is {job.status}. {job.error or ''}".strip())
-        path = self._path(job, name)
-        async with self._locks.setdefault(path, asyncio.Lock()):
-            if await lanes.disk(path.exists):
-                return path
-            try:
-                return await lanes.bulk(self._make, job.id, name)
-            except Exception:
-                await self._store.job(job.id)  # says so if the cause is that the job was deleted
-                raise
-
-    def _make(self, job_id: str, name: str) -> Path:
-        self._files.folder.require_space()
-        with self._store.revision(job_id) as (job, frames):
-            path = self._path(job, name)
-            path.parent.mkdir(exist_ok=True)
-            with atomic_path(path) as unfinished:
-                _WRITERS[name](
-                    StoredResult(run_info(job), frames, partial(self._files.open_video, job_id)), unfinished
+        if name not in _OWN_FILES:
+            checked_options(name, options)
+        try:
+            if name.endswith(".json"):
+                await self._find_cuts(job)
+            async with self._locks[job.id, name]:  # those who ask at the same time wait for one making of it
+                path = self._path(await self._store.job(job.id), name, options)
+                in_use.enter_context(self._disk.exports.pinned(path))
+                return await lanes.disk(self._cached, path) or await lanes.bulk(
+                    self._make, job.id, name, options, in_use
                 )
-        for old in list(path.parent.glob(f"*-{name}")):
-            if old != path and int(old.name.split("-")[0]) <= job.revision:
-                old.unlink(missing_ok=True)
-        return path
+        except Exception:
+            await self._store.job(job.id)  # says so if the cause is that the job was deleted
+            raise
 
-    def _path(self, job: Job, name: str) -> Path:
-        """A new name for an object makes a new file too."""
+    async def _find_cuts(self, job: Job) -> None:
+        def find() -> tuple[int, ...]:
+            with checking(lanes.stop_if_abandoned):
+                return find_cuts(self._files.video(job), job.frames)
+
+        async with self._locks[job.id, "cuts"]:
+            if (await self._store.job(job.id)).cuts is None:
+                with suppress(DamagedError):  # the masks are still worth having
+                    await self._store.update_job(job.id, cuts=await lanes.bulk(find))
+
+    def _cached(self, path: Path) -> Download | None:
+        with suppress(FileNotFoundError):
+            if self._disk.exports.use(path):
+                return Download(path, json.loads(path.with_suffix(".notices").read_bytes()))
+        return None
+
+    def _make(self, job_id: str, name: str, options: Mapping[str, Any], in_use: ExitStack) -> Download:
+        def check() -> None:
+            lanes.stop_if_abandoned()
+            if not self._files.home(job_id).exists():
+                raise no_such_job()
+            self._disk.require(_ROOM_FOR_A_FRAME, for_export=True)
+
+        def frames() -> Iterator[FrameResult]:
+            for frame in frames_of(reader, job.revision):
+                check()
+                yield frame
+
+        with self._store.reading(job_id) as reader, checking(lanes.stop_if_abandoned), ExitStack() as mine:
+            job, notices = reader.job, list[str]()
+            path, result = (
+                self._path(job, name, options),
+                StoredResult(run_info(job), frames, lambda: self._files.video(job), check=check),
+            )
+            mine.enter_context(self._disk.exports.pinned(path))
+            check()
+            path.parent.mkdir(exist_ok=True)
+            if name in _OWN_FILES:
+                with atomic_path(path) as unfinished:
+                    _OWN_FILES[name](result, unfinished)
+            else:
+                notices += export(result, name, path, **options)
+            path.with_suffix(".notices").write_text(json.dumps(notices))
+            self._disk.exports.use(path)
+            lanes.stop_if_abandoned()
+            in_use.push(mine.pop_all())
+        others = [other for other in self._disk.exports.files() if other.parent == path.parent]
+        for place, old in enumerate(reversed(others)):
+            if place >= _KEPT_A_JOB or old.name.partition("-")[0] != _state(job):
+                self._disk.exports.drop(old)
+        return Download(path, notices)
+
+    def _path(self, job: Job, name: str, options: Mapping[str, Any]) -> Path:
         return (
             self._files.exports(job.id)
-            / f"{job.revision}-{hashlib.sha256(repr(run_info(job)).encode()).hexdigest()[:16]}-{name}"
+            / f"{_state(job)}-{_digest((name, sorted(options.items()), job.cuts))}.file"
         )
+
+
+def _state(job: Job) -> str:
+    """Changes with all that a download shows."""
+    return _digest((run_info(job.but(cuts=None)), job.revision, job.deleted, job.planned, job.object_ids))
+
+
+def _digest(facts: object) -> str:
+    return hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
+
+
+def stale_ranges(job: Job) -> tuple[tuple[int, int | None], ...]:
+    return tuple((first, None if last > LAST_FRAME else last) for first, last in job.stale)
 
 
 def run_info(job: Job) -> RunInfo:
@@ -127,4 +179,9 @@ def run_info(job: Job) -> RunInfo:
         prompted_frames=job.prompted_frames,
         warnings=job.warnings,
         notices=job.notices,
+        classes=job.legend.classes,
+        run_options=asdict(job.course),
+        reading=job.reading,
+        cuts=job.cuts or (),
+        stale=stale_ranges(job),
     )

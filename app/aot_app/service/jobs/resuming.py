@@ -1,106 +1,77 @@
-"""Where a run goes next, and the snapshots that spare it the way there.
+"""The snapshots that spare a pass the way to its next frame."""
 
-A run makes the frames before the first labelled one backwards, and then the rest forwards. So the number
-of frames that it has stored says exactly where it is, also after a crash.
-"""
-
-import hashlib
 import io
-import json
+from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from aot.media.runs.marks import PROMPT_JSON
-from aot_app.service.jobs.labels import Prompts, first_labelled
-from aot_app.service.storage.folder import write_durably
-from aot_app.service.storage.rows import Run
-
-
-@dataclass(frozen=True)
-class Pass:
-    origin: int
-    """The first labelled frame, where a new tracker starts."""
-    frontier: int
-    """The first frame to store. Those from `origin` up to it are only replayed."""
-    stop: int | None
-    backward: bool
-
-    @property
-    def step(self) -> int:
-        return -1 if self.backward else 1
-
-    def before(self, one: int, other: int) -> bool:
-        return one * self.step < other * self.step
-
-
-def next_pass(run: Run, prompts: Prompts) -> Pass:
-    origin = first_labelled(prompts)
-    assert origin is not None
-    top = origin - 1 if run.end is None else min(origin - 1, run.end)
-    backward_frames = max(top - run.start + 1, 0)
-    if run.done < backward_frames:
-        return Pass(origin, top - run.done, run.start - 1, backward=True)
-    stop = None if run.end is None else run.end + 1
-    return Pass(origin, run.start + run.done, stop, backward=False)
+from aot.media.runs.plan import Pass
+from aot_app.service.errors import DamagedError
+from aot_app.service.storage.disk import Disk
+from aot_app.service.storage.folder import checksum_of, write_durably
 
 
 @dataclass(frozen=True)
 class Snapshot:
     path: Path
-    next_frame: int
+    frame: int
+    """The last that its tracker has seen."""
+    digest: str
+    checksum: str
+
+    def check(self) -> None:
+        """Blocks. Damaged banks can load without complaint, and give other masks."""
+        with suppress(OSError), self.path.open("rb") as file:
+            if checksum_of(file) == self.checksum:
+                return
+        raise DamagedError("This snapshot is not as it was written.")
 
 
 class Snapshots:
-    """A job's snapshots for one direction. Every method blocks.
+    """Those of one pass. Every method blocks.
 
-    A file's name holds a digest of the labels that its tracker has seen, so editing one rules it out.
+    A file's name holds the digest of the marks that its tracker has met, so editing one rules it out.
     """
 
-    def __init__(self, folder: Path, this: Pass, prompts: Prompts, limit: int) -> None:
-        self._folder, self._pass, self._limit = folder, this, limit
-        self._prefix = "backward" if this.backward else "forward"
-        self._digests = {
-            frame: hashlib.sha256(
-                json.dumps(
-                    [frame, PROMPT_JSON.dump_python(prompt, mode="json", exclude={"boxes"})], sort_keys=True
-                ).encode()
-            ).digest()
-            for frame, prompt in sorted(prompts.items())
-            if not this.before(frame, this.origin)
-        }
+    def __init__(self, folder: Path, one: Pass, limit: int, disk: Disk) -> None:
+        self._folder, self._pass, self._limit, self._disk = folder, one, limit, disk
+        stretches = {digest: frames for frames, digest in one.stretches()}
+        for snapshot in self._all():
+            if snapshot.frame not in stretches.get(snapshot.digest, ()):
+                disk.snapshots.drop(snapshot.path)
 
-    def nearest(self) -> Snapshot | None:
-        usable = [one for one in self._valid() if not self._pass.before(self._pass.frontier, one.next_frame)]
-        return usable[-1] if usable else None
+    def nearest(self, frame: int) -> Snapshot | None:
+        """The last one before that frame."""
+        earlier = [one for one in self._all() if self._distance(one.frame) < self._distance(frame)]
+        return earlier[-1] if earlier else None
 
-    def add(self, next_frame: int, data: bytes) -> None:
+    def add(self, frame: int, digest: str, data: bytes) -> None:
         """Past the limit, the snapshot goes whose loss leaves the shortest replay."""
-        write_durably(self._path(next_frame), io.BytesIO(data))
-        others = [one for one in self._valid() if one.next_frame != next_frame]
+        path = self._folder / f"{self._pass.key}_{frame}_{digest}_{checksum_of(io.BytesIO(data))}.safetensors"
+        with self._disk.reserved(len(data)) as room:
+            write_durably(path, io.BytesIO(data), room.spend)
+        self._disk.snapshots.use(path)
+        others = [one for one in self._all() if one.path != path]
         while len(others) >= self._limit:
-            stops = sorted([self._pass.origin, next_frame, *(one.next_frame for one in others)])
+            stops = sorted([self._pass.frames.start, frame, *(one.frame for one in others)])
             gaps = {
-                frame: stops[min(i + 1, len(stops) - 1)] - stops[max(i - 1, 0)]
-                for i, frame in enumerate(stops)
+                stop: stops[min(i + 1, len(stops) - 1)] - stops[max(i - 1, 0)] for i, stop in enumerate(stops)
             }
-            others.sort(key=lambda one: gaps[one.next_frame])
-            others.pop(0).path.unlink()
+            others.sort(key=lambda one: gaps[one.frame])
+            self._disk.snapshots.drop(others.pop(0).path)
 
-    def _valid(self) -> list[Snapshot]:
-        """In the pass's order. Those that an edit has ruled out are erased."""
-        valid = []
-        for path in list(self._folder.glob(f"{self._prefix}_*")):
-            next_frame = int(path.name.split("_")[1])
-            if path == self._path(next_frame):
-                valid.append(Snapshot(path, next_frame))
-            else:
-                path.unlink()
-        return sorted(valid, key=lambda one: one.next_frame * self._pass.step)
+    def _distance(self, frame: int) -> int:
+        return abs(frame - self._pass.frames.start)
 
-    def _path(self, next_frame: int) -> Path:
-        seen = b"".join(
-            digest for frame, digest in self._digests.items() if self._pass.before(frame, next_frame)
-        )
-        return (
-            self._folder / f"{self._prefix}_{next_frame}_{hashlib.sha256(seen).hexdigest()[:32]}.safetensors"
-        )
+    def _all(self) -> list[Snapshot]:
+        """In the pass's order."""
+        names = {path: path.stem.split("_") for path in self._folder.glob(f"{self._pass.key}_*_*_*")}
+        found = [Snapshot(path, int(frame), *rest) for path, (_, frame, *rest) in names.items()]
+        return sorted(found, key=lambda one: self._distance(one.frame))
+
+
+def drop_unplanned(folder: Path, keys: Collection[int], disk: Disk) -> None:
+    for path in list(folder.glob("[!.]*")):
+        if path.name.split("_")[0] not in map(str, keys):
+            disk.snapshots.drop(path)

@@ -2,23 +2,32 @@
 
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from enum import Enum, auto
 from typing import Any
 
 from aot.errors import InputError
+from aot.media.runs.marks import Marks, first_marked, objects_over_time
+from aot.media.runs.plan import Pass, within
+from aot.models.catalog import CLICK_MODEL
 from aot_app.service import lanes, metrics
+from aot_app.service.errors import DamagedError
 from aot_app.service.jobs.files import JobFiles
-from aot_app.service.jobs.labels import Prompts
-from aot_app.service.jobs.resuming import Pass, Snapshots, next_pass
-from aot_app.service.settings import Settings
+from aot_app.service.jobs.freshness import work_of
+from aot_app.service.jobs.resuming import Snapshot, Snapshots
+from aot_app.service.settings import MIB, Settings
 from aot_app.service.storage.database import Store
-from aot_app.service.storage.rows import Job, Run
-from aot_app.service.workers.job_pass import Batch, Span
-from aot_app.service.workers.pool import Link, Pool
+from aot_app.service.storage.job_tables import JobReader
+from aot_app.service.storage.rows import Job, Layer, Run, with_notices
+from aot_app.service.workers.job_pass import Batch, Order
+from aot_app.service.workers.link import Link
+from aot_app.service.workers.pool import Pool
 
 MAX_STRIKES = 3
 _REPLAY_STRIKE = 0.25
 """A crash on the way back through frames that were tracked before is seldom the job's own doing."""
+_ROOM_TO_GO_ON = 2 * MIB
+"""What a job that has waited for the disk asks for first, so as not to replay for nothing."""
 
 
 class Outcome(Enum):
@@ -35,107 +44,162 @@ class Runner:
         store: Store,
         files: JobFiles,
         pool: Pool,
-        others_wait: Callable[[], bool],
+        others_wait: Callable[[Job], bool],
     ) -> None:
         assert job.run is not None
         self.job, self.run = job, job.run
         self.stopping = False
         self._settings, self._store, self._files, self._pool = settings, store, files, pool
-        self._others_wait = others_wait
+        self._disk, self._others_wait = files.folder.disk, others_wait
         self._started = time.monotonic()
-        self._strikes_before = job.run.strikes
+        self.strikes_before = job.run.strikes
         self._pace: list[tuple[float, int]] = []
 
     @property
     def suspect(self) -> bool:
         """Whether this may be its last start, and it has yet to make a frame."""
-        return self._strikes_before >= MAX_STRIKES - 1
+        return self.strikes_before >= MAX_STRIKES - 1
 
     async def go(self) -> Outcome:
-        prompts = await self._store.prompts(self.job.id)
-        await self._update(self.run.but(strikes=self._strikes_before + _REPLAY_STRIKE))
-        while True:
-            this = next_pass(self.run, prompts)
-            if this.stop is not None and not this.before(this.frontier, this.stop):
-                return Outcome.FINISHED
-            outcome = await self._pass(this, prompts)
-            if outcome is not Outcome.FINISHED:
+        """Plans again after each pass, since boxes become marks on the way, and the video may end early."""
+        await lanes.disk(self._disk.require, _ROOM_TO_GO_ON if self.run.waiting_for == "disk" else 0)
+        await lanes.disk(self._files.require_source, self.job)
+        if not self.run.waiting_for:
+            await self._update(self.run.but(strikes=self.strikes_before + _REPLAY_STRIKE))
+        before = None
+        while work := await self._store.read(self.job.id, self._work):
+            assert work != before, "a pass left its own layers lacking"
+            count, before = self.job.frame_count or self.job.estimated_frames, work
+            left = count and sum(len(within(part, 0, count - 1)) for _, part in work)
+            self.run = self.run.but(left=left)
+            if (outcome := await self._pass(*work[0])) is not Outcome.FINISHED:
                 return outcome
-            if not this.backward:
-                if (reached := self.run.start + self.run.done) != this.stop:
-                    await self._update(self.run.but(end=None), frame_count=reached)
-                return outcome
+        return Outcome.FINISHED
 
-    async def _pass(self, this: Pass, prompts: Prompts) -> Outcome:
-        job = self.job
-        snapshots = await lanes.disk(
-            Snapshots, self._files.snapshots(job.id), this, prompts, self._settings.job_snapshots
-        )
-        link, start = await self._open(this, snapshots)
+    def _work(self, reader: JobReader) -> list[tuple[Pass, range]]:
+        marks, self.job = reader.marks(), reader.job
+        if first_marked(marks) is None:
+            raise InputError("No box shows an object, so there is nothing to track.")
+        return work_of(self.job, self.run, marks, reader.stretches(self.run.revision))
+
+    async def _pass(self, one: Pass, wanted: range) -> Outcome:
+        job, limit = self.job, self._settings.job_snapshots
+        snapshots = await lanes.disk(Snapshots, self._files.snapshots(job.id), one, limit, self._disk)
+        link, snapshot = await self._open(one, wanted.start, snapshots)
         try:
-            video = await link.send(self._files.source(job.id))
-            replay, onward = (
-                Span(start, this.frontier, this.backward),
-                Span(this.frontier, this.stop, this.backward),
+            start = snapshot.frame + one.frames.step if snapshot else one.frames.start
+            frames = range(start, wanted.stop, wanted.step)
+            if any(prompt.boxes for prompt in one.marks.values()):
+                await self._pool.models.fetch(CLICK_MODEL)
+                await self._pool.load(link, CLICK_MODEL)
+            strikes = self.strikes_before + (
+                1 if wanted.start in frames[: 1 + one.backward] else _REPLAY_STRIKE
             )
-            for span, strike in [(replay, _REPLAY_STRIKE), (onward, 1)]:
-                if span.start == span.stop:
-                    continue
-                await self._update(self.run.but(strikes=self._strikes_before + strike), status="running")
-                await link.worker.begin_pass(job.id, video, prompts, span)
-                if (outcome := await self._follow(link, this, snapshots)) is not Outcome.FINISHED:
-                    return outcome
-            return Outcome.FINISHED
+            await self._update(self.run.but(strikes=strikes, waiting_for=None), status="running")
+            order = Order(frames, one.marks, snapshot.digest if snapshot else "", job.legend, job.reading)
+            await link.worker.begin_pass(job.id, await link.send(self._files.source(job.id)), order)
+            return await self._follow(link, one, wanted, snapshots)
         finally:
             await link.close(job.id)
 
-    async def _follow(self, link: Link, this: Pass, snapshots: Snapshots) -> Outcome:
+    async def _open(self, one: Pass, frame: int, snapshots: Snapshots) -> tuple[Link, Snapshot | None]:
+        job = self.job
+        need = (
+            job.size,
+            min(_most_objects(one.marks, self.run.waiting_for == "memory"), self._settings.max_objects),
+        )
+        while snapshot := await lanes.disk(snapshots.nearest, frame):
+            try:
+                await lanes.disk(snapshot.check)
+                return (await self._pool.open(job.id, job.recipe, snapshot.path, need=need))[0], snapshot
+            except DamagedError:  # which costs only a longer replay
+                await lanes.disk(self._disk.snapshots.drop, snapshot.path)
+        return (await self._pool.open(job.id, job.recipe, None, need=need))[0], None
+
+    async def _follow(self, link: Link, one: Pass, wanted: range, snapshots: Snapshots) -> Outcome:
+        reached = None
         while not self.stopping:
             batch = await link.worker.advance(self.job.id)
-            await self._keep(batch, this, snapshots)
+            first = batch.made[0] if batch.made and reached is None else None
+            if first and first.settled and first.frame == one.frames.start and not first.settled[0].masks:
+                await self._store.update_job(self.job.id, marks={first.frame: first.settled[0]})
+                return Outcome.FINISHED  # the pass does not start here after all
+            saved = await self._keep(batch, one, wanted, snapshots)
+            reached = batch.made[-1].frame if batch.made else reached
             if batch.finished:
+                if reached != wanted[-1]:
+                    await self._note_end(reached)
                 return Outcome.FINISHED
             slice_over = time.monotonic() - self._started >= self._settings.job_slice_seconds
-            if self._others_wait() and slice_over and any(made.snapshot for made in batch.made):
+            if self._others_wait(self.job) and slice_over and saved:
                 return Outcome.GAVE_WAY
         return Outcome.STOPPED
 
-    async def _open(self, this: Pass, snapshots: Snapshots) -> tuple[Link, int]:
-        while snapshot := await lanes.disk(snapshots.nearest):
-            try:
-                link, _ = await self._pool.open(self.job.id, self.job.recipe, snapshot.path)
-            except InputError:  # a damaged snapshot costs only a longer replay
-                await lanes.disk(snapshot.path.unlink)
-            else:
-                return link, snapshot.next_frame
-        link, _ = await self._pool.open(self.job.id, self.job.recipe, None)
-        return link, this.origin
+    async def _note_end(self, reached: int | None) -> None:
+        """The video has ended before the frames that were wanted."""
+        if reached is not None and self.job.course.stride == 1:
+            count = reached + 1
+        else:
+            count = await lanes.bulk(self._files.count, self.job)
+            count = count if reached is None else min(count, reached + self.job.course.stride)
+        await self._update(self.run, frame_count=count)
 
-    async def _keep(self, batch: Batch, this: Pass, snapshots: Snapshots) -> None:
-        """Frames first: a snapshot is of use only if all the frames before it are stored."""
-        warnings = tuple(dict.fromkeys(self.job.warnings + batch.warnings))
-        if not batch.made and warnings == self.job.warnings:
-            return
-        await lanes.disk(self._files.folder.require_space)
-        new = [made.frame for made in batch.made if not this.before(made.frame.index, this.frontier)]
-        run = self.run.but(done=self.run.done + len(new))
-        if new:
-            self._strikes_before = 0
-            run = run.but(strikes=1, frame=new[-1].index, seconds_left=self._seconds_left(run))
-        self.job, self.run = await self._store.add_frames(self.job.id, new, run=run, warnings=warnings), run
+    async def _keep(self, batch: Batch, one: Pass, wanted: range, snapshots: Snapshots) -> bool:
+        """Layers first, since a snapshot is of use only after those before it. Says whether one was saved."""
+        job, run = self.job, self.run
+        layers = [
+            Layer(made.frame, one.key, run.revision, made.digest, made.given, made.record)
+            for made in batch.made
+            if made.frame in wanted
+        ]
+        changes: dict[str, Any] = {}
+        if (warnings := tuple(dict.fromkeys(job.warnings + batch.warnings))) != job.warnings:
+            changes["warnings"] = warnings
+        if settled := {made.frame: made.settled for made in batch.made if made.settled}:
+            marks = {frame: prompt for frame, (prompt, _) in settled.items()}
+            changes |= {
+                "marks": marks,
+                "legend": settled[max(settled)][1],
+                "object_ids": tuple(
+                    sorted(set(job.object_ids).union(*(one.masks for one in marks.values())))
+                ),
+                "notices": with_notices(job.notices, batch.notices),
+            }
+        if layers:
+            self.strikes_before = 0
+            run = run.but(done=run.done + len(layers), left=run.left and max(run.left - len(layers), 0))
+            run = run.but(strikes=1, frame=layers[-1].frame, seconds_left=self._seconds_left(run))
+        elif batch.made and batch.made[-1].frame + wanted.step == wanted.start:
+            run = run.but(strikes=self.strikes_before + 1)
+        if changes or run != self.run:
+            # The log holds a copy of each page until its checkpoint.
+            await lanes.disk(self._disk.require, 2 * sum(len(layer.record) for layer in layers))
+            await self._update(run, layers=layers, **changes)
+        saved = False
         for made in batch.made:
             metrics.count_step("job", made.seconds)
             if made.snapshot:
-                await lanes.disk(snapshots.add, made.frame.index + this.step, made.snapshot)
+                with suppress(OSError):  # it only spares a replay
+                    await lanes.disk(snapshots.add, made.frame, made.digest, made.snapshot)
+                    saved = True
+        return saved
 
     def _seconds_left(self, run: Run) -> float | None:
         """At the pace of the last few batches, which follows the load on the worker."""
         self._pace = [*self._pace[-31:], (time.monotonic(), run.done)]
         (since, done_then), (now, _) = self._pace[0], self._pace[-1]
-        total = self.job.frames_in(run)
-        if not total or run.done == done_then:
+        if run.left is None or run.done == done_then:
             return run.seconds_left
-        return round((total - run.done) * (now - since) / (run.done - done_then), 1)
+        return round(run.left * (now - since) / (run.done - done_then), 1)
 
     async def _update(self, run: Run, **changes: Any) -> None:
         self.job, self.run = await self._store.update_job(self.job.id, run=run, **changes), run
+
+
+def _most_objects(marks: Marks, boxes_are_new: bool) -> int:
+    """A frame's boxes mostly show objects that are tracked already, unless the job has run short before."""
+    most = 1
+    for _, prompt, tracked, _ in objects_over_time(marks):
+        count = len(tracked.difference(prompt.remove).union(prompt.masks))
+        most = max(most, count + len(prompt.boxes) * boxes_are_new, len(prompt.boxes))
+    return most

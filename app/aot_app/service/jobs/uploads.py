@@ -1,15 +1,34 @@
-"""The parts of an upload, whose masks are read by the same code as the command line's."""
+"""From an upload to a new job. Its masks are read by the same code as the command line's."""
 
-from collections.abc import Sequence
+import hashlib
+from collections import Counter
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from pathlib import PureWindowsPath
-from typing import BinaryIO
+from tempfile import TemporaryFile
+from typing import Any, BinaryIO
 
 from aot.errors import LimitError
+from aot.media.runs.checking import checked_marks
+from aot.media.runs.edits import tidy
 from aot.media.runs.inputs import JobInputs
-from aot.media.video.footage import Video
-from aot.types import MaskKind
+from aot.media.runs.marks import Prompt, objects_in
+from aot.media.runs.options import Course
+from aot.media.video.abandoning import checking
+from aot.media.video.footage import LATEST
+from aot.types import MaskKind, Recipe
+from aot_app.service import lanes
+from aot_app.service.errors import OwnerLimitError
+from aot_app.service.jobs.files import JobFiles
+from aot_app.service.jobs.freshness import freshness
+from aot_app.service.pipeline.addresses import AllowedUrls
+from aot_app.service.pipeline.download import download
 from aot_app.service.settings import Settings
+from aot_app.service.storage.database import Store
+from aot_app.service.storage.disk import Reservation
+from aot_app.service.storage.folder import write_durably
+from aot_app.service.storage.rows import Job, Run
 
 
 @dataclass(frozen=True)
@@ -25,15 +44,124 @@ class Part:
         return cls(printable[-255:] or "unnamed", file, size or 0)
 
 
-def read_masks(
-    video: Video, parts: Sequence[Part], frame: int | None, kind: MaskKind, settings: Settings
-) -> JobInputs:
-    """Blocks."""
-    inputs, limit = JobInputs(video, kind, max_pixels=settings.max_pixels), settings.max_message_bytes
-    for part in parts:
-        if part.size > limit:
-            raise LimitError(f"The mask {part.name} has {part.size:,} bytes, past the limit of {limit:,}.")
-    if parts:
-        inputs.add_files([(part.name, part.file.read) for part in parts], frame)
-        inputs.check()
-    return inputs
+@dataclass(frozen=True)
+class Upload:
+    recipe: Recipe
+    video: Part | str
+    """Or the address to fetch it from."""
+    masks: Sequence[Part] = ()
+    mask_frame: int | None = None
+    mask_kind: MaskKind = "auto"
+    run_options: Mapping[str, Any] | None = None
+    webhook_url: str | None = None
+
+    def fingerprint(self) -> str:
+        """Blocks. A retry may have signed its addresses anew, so their queries do not count."""
+
+        def of(part: Part | str | None) -> object:
+            if not isinstance(part, Part):
+                return part and part.partition("?")[0]
+            digest = hashlib.file_digest(part.file, "sha256").hexdigest()  # type: ignore[call-overload]
+            part.file.seek(0)
+            return part.name, digest
+
+        files = list(map(of, (self.video, *self.masks, self.webhook_url)))
+        said = self.recipe, files, self.mask_frame, self.mask_kind, self.run_options
+        return hashlib.sha256(repr(said).encode()).hexdigest()
+
+
+class Uploads:
+    def __init__(self, settings: Settings, store: Store, files: JobFiles, allowed: AllowedUrls) -> None:
+        self._settings, self._store, self._files, self._allowed = settings, store, files, allowed
+        self._disk, self._arriving = files.folder.disk, Counter[str]()
+
+    @asynccontextmanager
+    async def admitted(self, owner: str, size: int) -> AsyncIterator[None]:
+        """Counts against the owner's limit for the length of the block, by when a job has taken it over."""
+        self._arriving[owner] += size
+        try:
+            limit, arriving = self._settings.max_owner_bytes, self._arriving[owner]
+            if limit is not None and arriving + await self._store.bytes_of(owner) > limit:
+                raise OwnerLimitError(limit, "stored bytes")
+            yield
+        finally:
+            self._arriving[owner] -= size
+
+    async def fetch(self, owner: str, address: str, stack: AsyncExitStack) -> tuple[Part, Reservation]:
+        """The video, and room for its copy, both for as long as `stack`."""
+        file = stack.enter_context(TemporaryFile(dir=self._files.folder.uploads))  # noqa: SIM115
+        room, admitted = await lanes.disk(self._disk.reserve, 0), 0
+
+        async def expect(size: int) -> None:
+            nonlocal room, admitted
+            await stack.enter_async_context(self.admitted(owner, size - admitted))
+            self._disk.release(room)
+            room, admitted = await lanes.disk(self._disk.reserve, 2 * (size - admitted)), size
+
+        async def write(chunk: bytes) -> None:
+            if file.tell() + len(chunk) > admitted:  # its length was not declared
+                await expect(file.tell() + len(chunk))
+            await lanes.disk(room.spend, len(chunk))
+            await lanes.disk(file.write, chunk)
+
+        stack.callback(lambda: self._disk.release(room))
+        limits = self._settings
+        name = await download(
+            address,
+            self._allowed,
+            write,
+            expect=expect,
+            max_bytes=limits.max_upload_bytes,
+            seconds=limits.download_seconds,
+        )
+        size = file.tell()
+        await lanes.disk(file.seek, 0)
+        return Part.of(name, file, size), room
+
+    def take(
+        self, job_id: str, owner: str, upload: Upload, source: Part, room: Reservation
+    ) -> tuple[Job, dict[int, Prompt]]:
+        """Blocks. Stores the video, and gives the job and its marks."""
+        settings, options = self._settings, upload.run_options or {}
+        for part in upload.masks:
+            if part.size > (limit := settings.max_message_bytes):
+                raise LimitError(
+                    f"The mask {part.name} has {part.size:,} bytes, past the limit of {limit:,}."
+                )
+        write_durably(self._files.source(job_id), source.file, room.spend)
+        with checking(lanes.stop_if_abandoned):
+            video = self._files.open_video(job_id, LATEST)
+            course = Course.of(video, options)
+            inputs = JobInputs(
+                video,
+                upload.mask_kind,
+                max_pixels=settings.max_pixels,
+                min_score=options.get("min_score"),
+                video_name=source.name,
+                default_frame=course.start,
+            )
+            marks, notices = dict[int, Prompt](), list[str]()
+            if upload.masks:
+                inputs.add_files([(part.name, part.file.read) for part in upload.masks], upload.mask_frame)
+                marks, notices = checked_marks(inputs.prompts, video, course, settings.max_objects)
+        marks = tidy(marks)
+        job = Job(
+            id=job_id,
+            owner=owner,
+            recipe=upload.recipe,
+            status="queued" if marks else "draft",
+            run=Run(revision=1) if marks else None,
+            name=source.name,
+            size=video.size,
+            fps=video.fps,
+            reading=video.reading,
+            video_bytes=self._files.source(job_id).stat().st_size,
+            estimated_frames=video.estimated_frames,
+            course=course,
+            object_ids=objects_in(marks),
+            legend=inputs.reader.legend,
+            warnings=tuple(video.warnings),
+            notices=(*inputs.notices, *notices),
+            webhook_url=upload.webhook_url,
+        )
+        return job.but(**freshness(job, marks, [])), marks

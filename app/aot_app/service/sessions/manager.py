@@ -20,7 +20,7 @@ from aot_app.service.errors import NotFoundError, OwnerLimitError, explain
 from aot_app.service.sessions.session import Session, no_such_session
 from aot_app.service.settings import Settings
 from aot_app.service.storage.database import Store
-from aot_app.service.storage.folder import DataFolder, keep_only
+from aot_app.service.storage.folder import DataFolder
 from aot_app.service.storage.rows import SessionRecord, new_id
 from aot_app.service.workers.link import Link
 from aot_app.service.workers.pool import Pool
@@ -37,7 +37,7 @@ class Sessions:
     async def recover(self) -> None:
         for record in await self._store.all_sessions():
             self._add(record)
-        await lanes.disk(keep_only, self._folder.sessions, set(self.all))
+        await lanes.disk(self._folder.set_aside, self._folder.sessions, set(self.all))
 
     def get(self, owner: str, session_id: str) -> Session:
         session = self.all.get(session_id)
@@ -146,6 +146,5 @@ class Sessions:
             del self._chores[session_id]
 
     def _add(self, record: SessionRecord) -> Session:
-        home = self._folder.sessions / record.id
-        self.all[record.id] = Session(record, home, self._settings, self._store, self._pool)
+        self.all[record.id] = Session(record, self._folder, self._settings, self._store, self._pool)
         return self.all[record.id]

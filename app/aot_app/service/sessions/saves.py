@@ -4,19 +4,21 @@ The file's name ends in its checksum, since damaged banks can load without compl
 """
 
 import io
-import zlib
+from contextlib import suppress
 from pathlib import Path
-from typing import BinaryIO
 
 from aot_app.service.errors import DamagedError
-from aot_app.service.storage.folder import write_durably
+from aot_app.service.storage.disk import Disk
+from aot_app.service.storage.folder import checksum_of, write_durably
 from aot_app.service.storage.rows import new_id
 
 
-def write(home: Path, source: Path | bytes) -> str:
-    """Gives the new file's name."""
+def write(home: Path, source: Path | bytes, disk: Disk) -> str:
+    """Gives the new file's name. A session cannot be made again, so it may use the disk's reserve."""
     with source.open("rb") if isinstance(source, Path) else io.BytesIO(source) as file:
-        name = f"{new_id()}-{_checksum(file)}.safetensors"
+        name = f"{new_id()}-{checksum_of(file)}.safetensors"
+        with suppress(OSError):
+            disk.require(file.tell())
         file.seek(0)
         write_durably(home / name, file)
     return name
@@ -27,7 +29,7 @@ def check(path: Path) -> None:
     promised = path.stem.partition("-")[2]
     try:
         with path.open("rb") as file:
-            if promised and _checksum(file) != promised:
+            if promised and checksum_of(file) != promised:
                 raise lost("It is not as it was written.")
     except OSError as error:
         raise lost(f"{error.strerror}.") from error
@@ -37,10 +39,3 @@ def lost(cause: object) -> DamagedError:
     return DamagedError(
         f"The session's saved state is damaged or missing. {cause} Upload a snapshot, or delete the session."
     )
-
-
-def _checksum(file: BinaryIO) -> str:
-    checksum = 0
-    while chunk := file.read(1 << 20):
-        checksum = zlib.crc32(chunk, checksum)
-    return f"{checksum:08x}"

@@ -1,6 +1,7 @@
 """One live tracker, which moves between a worker and its snapshot on disk."""
 
 import asyncio
+import sqlite3
 import time
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from contextlib import suppress
@@ -22,7 +23,7 @@ from aot_app.service.errors import DamagedError, NotFoundError, WorkerLostError,
 from aot_app.service.sessions import saves
 from aot_app.service.settings import Settings
 from aot_app.service.storage.database import Store
-from aot_app.service.storage.folder import erase, keep_only
+from aot_app.service.storage.folder import DataFolder, erase, keep_only
 from aot_app.service.storage.rows import SessionRecord, new_id
 from aot_app.service.workers.link import Link
 from aot_app.service.workers.messages import Stepped, UnreadableFrameError
@@ -76,7 +77,7 @@ def _exclusive(
 
 class Session:
     def __init__(
-        self, record: SessionRecord, home: Path, settings: Settings, store: Store, pool: Pool
+        self, record: SessionRecord, folder: DataFolder, settings: Settings, store: Store, pool: Pool
     ) -> None:
         self.record = self.saved = record
         self.saved_at = time.time()
@@ -84,7 +85,8 @@ class Session:
         self.socket: Socket | None = None
         self.lock = asyncio.Lock()
         self.key = record.id
-        self._home, self._settings, self._store, self._pool = home, settings, store, pool
+        self._home, self._disk = folder.sessions / record.id, folder.disk
+        self._settings, self._store, self._pool = settings, store, pool
         self._erased = False
 
     @property
@@ -164,7 +166,7 @@ class Session:
         except DamagedError as error:  # the client's file, and not one of ours
             raise InputError(str(error)) from error
         try:
-            name = await lanes.disk(saves.write, self._home, upload)
+            name = await lanes.disk(saves.write, self._home, upload, self._disk)
             legend = Legend(used=set(tracker.objects))
             changes = {"recipe": recipe, "tracker": tracker, "legend": legend, "snapshot": name}
             record = self.record.but(**changes, next_frame=tracker.frame_count, touched_at=time.time())
@@ -194,6 +196,8 @@ class Session:
         self._hang_up(Close.DELETED, "The session was deleted.")
         await self._leave_worker()
         await lanes.disk(erase, self._home)
+        with suppress(sqlite3.Error):  # the next start does it
+            await self._store.note_erased(self.record.id)
 
     def _take_number(self) -> None:
         self.record = self.record.but(next_frame=self.record.next_frame + 1, touched_at=time.time())
@@ -247,7 +251,7 @@ class Session:
         try:
             if self.link and record.tracker != self.saved.tracker:
                 data = await self._ask(self.link.worker.save(self.key))
-                record = record.but(snapshot=await lanes.disk(saves.write, self._home, data))
+                record = record.but(snapshot=await lanes.disk(saves.write, self._home, data, self._disk))
             await self._store.put_session(record)
             self.saved, self.record = record, self.record.but(snapshot=record.snapshot)
         except Exception as error:

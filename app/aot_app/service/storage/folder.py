@@ -1,27 +1,33 @@
 """The data folder: one server's, with files that are whole after a crash."""
 
-import errno
 import os
 import shutil
-from collections.abc import Collection
+import sys
+import time
+import zlib
+from collections.abc import Callable, Collection
+from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
 import filelock
+import structlog
 
 from aot.files import atomic_path
 from aot_app.service.errors import ConflictError
+from aot_app.service.storage.disk import Disk
+
+log = structlog.get_logger()
 
 
 class DataFolder:
     def __init__(self, root: Path, min_free_bytes: int) -> None:
         self.root = root.expanduser().resolve()
         self.database = self.root / "aot.sqlite3"
-        # What the database does not know in these is erased, so they must not be somebody's own folders.
-        self.jobs, self.sessions, self.uploads = (
-            self.root / f"aot-{n}" for n in ("jobs", "sessions", "uploads")
+        self.jobs, self.sessions, self.uploads, self.unknown = (
+            self.root / f"aot-{name}" for name in ("jobs", "sessions", "uploads", "unknown")
         )
-        self._min_free_bytes = min_free_bytes
+        self.disk = Disk(self.root, min_free_bytes)
         self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
         self._lock = filelock.FileLock(self.root / "aot.lock", blocking=False, thread_local=False)
         try:
@@ -34,26 +40,66 @@ class DataFolder:
         for folder in (self.jobs, self.sessions, self.uploads):
             folder.mkdir(exist_ok=True)
 
-    def require_space(self, size: int = 0) -> None:
-        """Keeps large files out of the last of the disk, where the database and live sessions go on."""
-        if shutil.disk_usage(self.root).free - size < self._min_free_bytes:
-            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+    def close(self) -> None:
+        self._lock.release()
+
+    def set_aside(self, folder: Path, known: Collection[str]) -> None:
+        """Blocks. What the database does not know may be all that is left of somebody's work.
+
+        It is put back if a later start, with a restored database, knows it.
+        """
+        aside = self.unknown / folder.name
+        for path in list(aside.glob("*")):
+            if path.name in known and not (folder / path.name).exists():
+                path.rename(folder / path.name)
+        for path in list(folder.iterdir()):
+            if path.name not in known:
+                aside.mkdir(parents=True, exist_ok=True)
+                taken = (aside / path.name).exists()
+                path.rename(aside / (f"{path.name}-{time.time_ns()}" if taken else path.name))
+        if names := sorted(path.name for path in aside.glob("*")):
+            log.warning(
+                "the database does not know these folders, which are set aside", at=str(aside), names=names
+            )
 
 
-def write_durably(path: Path, source: BinaryIO) -> None:
+def write_durably(path: Path, source: BinaryIO, spend: Callable[[int], None] = lambda _: None) -> None:
     """Makes the file's folder too, but not that folder's parent: it may have been erased meanwhile."""
     path.parent.mkdir(exist_ok=True)
     with atomic_path(path) as partial, partial.open("wb") as file:
-        shutil.copyfileobj(source, file, 1 << 20)
+        while chunk := source.read(1 << 20):
+            spend(len(chunk))
+            file.write(chunk)
         file.flush()
-        os.fsync(file.fileno())
-    if os.name == "posix":
-        for folder in path.parents[:2]:
-            descriptor = os.open(folder, os.O_RDONLY)
-            try:
-                os.fsync(descriptor)
-            finally:
-                os.close(descriptor)
+        _sync(file.fileno())
+    sync_folders(path)
+
+
+def sync_folders(path: Path) -> None:
+    """Makes a new file's name last, and its folder's."""
+    for folder in path.parents[:2] if os.name == "posix" else ():
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            _sync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def _sync(descriptor: int) -> None:
+    if sys.platform == "darwin":  # where fsync stops at the drive's own cache
+        import fcntl
+
+        with suppress(OSError):  # a network share may lack it
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+            return
+    os.fsync(descriptor)
+
+
+def checksum_of(file: BinaryIO) -> str:
+    checksum = 0
+    while chunk := file.read(1 << 20):
+        checksum = zlib.crc32(chunk, checksum)
+    return f"{checksum:08x}"
 
 
 def erase(path: Path) -> None:

@@ -1,19 +1,29 @@
-"""What the service keeps of a job and a session. If old rows no longer fit, raise `database.VERSION`."""
+"""What the service keeps of a job and a session. If old rows no longer fit, raise `schema.VERSION`."""
 
 import secrets
 import time
-from typing import Any, Self
+from collections.abc import Iterable
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from aot.media.masks.legend import Legend
+from aot.media.runs.options import Course
+from aot.media.video.footage import ENDLESS
+from aot.options import as_made
 from aot.types import Recipe, Size
 from aot_app.protocol.jobs import Status
 from aot_app.protocol.sessions import Policy
 
+_MAX_NOTICES = 100
+
 
 def new_id() -> str:
     return secrets.token_hex(16)
+
+
+def with_notices(old: Iterable[str], new: Iterable[str]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys([*old, *new]))[-_MAX_NOTICES:]
 
 
 class Record(BaseModel):
@@ -29,7 +39,7 @@ class Owned(Record):
     created_ns: int = Field(default_factory=time.time_ns)
     """Also the order of listings."""
     touched_at: float = Field(default_factory=time.time)
-    recipe: Recipe
+    recipe: Annotated[Recipe, AfterValidator(as_made)]
 
 
 class Run(Record):
@@ -38,10 +48,16 @@ class Run(Record):
     revision: int
     start: int = 0
     end: int | None = None
+    redo: bool = True
+    """Whether it also makes the layers that are up to date."""
+    labels_version: int = 0
     done: int = 0
+    left: int | None = None
+    """Layers still to make, which is an estimate until the video has been counted."""
     frame: int | None = None
     """The one made last."""
     seconds_left: float | None = None
+    waiting_for: Literal["memory", "disk"] | None = None
     strikes: float = 0
     """Crashes since the last new frame, counting the present start as one until it ends well."""
 
@@ -51,29 +67,77 @@ class Job(Owned):
     name: str
     size: Size
     fps: float
+    reading: int = 1
+    video_bytes: int | None = None
     frame_count: int | None = None
     estimated_frames: int | None
+    course: Course = Course()
     object_ids: tuple[int, ...] = ()
     names: dict[int, str] = {}
     """Those that the user gave; the legend has those that the masks brought."""
     legend: Legend
+    labels_version: int = 0
     revision: int = 0
     prompted_frames: tuple[int, ...] = ()
     """Of `revision`."""
-    stale_from: int | None = 0
+    stale: tuple[tuple[int, int], ...] = ((0, ENDLESS),)
+    """The first and last of each stretch of frames whose masks are missing or older than an edit."""
+    planned: dict[int, tuple[int, int]] = {}
+    """By pass, the first and last frame on which the marks call for a layer."""
+    deleted: dict[int, int] = {}
+    """By id, the last revision that may show an object which has been deleted since."""
+    cuts: tuple[int, ...] | None = None
+    """Found when they are first asked for."""
     run: Run | None = None
     error: str | None = None
     warnings: tuple[str, ...] = ()
     notices: tuple[str, ...] = ()
+    webhook_url: str | None = None
+    fingerprint: str | None = None
+    """Of the request that made it, if that had an idempotency key."""
 
     @property
     def active(self) -> bool:
         return self.status in ("queued", "running")
 
-    def frames_in(self, run: Run) -> int | None:
-        """An estimate, until the video has been counted."""
-        stop = (self.frame_count or self.estimated_frames) if run.end is None else run.end + 1
-        return stop and max(stop - run.start, run.done)
+    @property
+    def frames(self) -> range:
+        return self.course.frames(self.frame_count)
+
+    @property
+    def stale_from(self) -> int | None:
+        return self.stale[0][0] if self.stale else None
+
+    def shown_revision(self, *, latest: bool) -> int:
+        """A first revision has no elder to wait behind."""
+        return (
+            self.run.revision if self.run and self.active and (latest or not self.revision) else self.revision
+        )
+
+
+class Layer(NamedTuple):
+    """What one pass made of one frame. The one of the highest revision counts."""
+
+    frame: int
+    key: int
+    """Of the pass."""
+    revision: int
+    digest: str
+    """Of the marks that the pass had met."""
+    given: str
+    """A JSON list of the objects whose shapes were marks."""
+    record: str
+    """The JSON of a `FrameResult`."""
+
+
+class Stretch(NamedTuple):
+    """Neighbouring layers that are alike."""
+
+    key: int
+    revision: int
+    digest: str
+    first: int
+    last: int
 
 
 class TrackerState(Record):

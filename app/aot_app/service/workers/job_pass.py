@@ -2,48 +2,61 @@
 
 import asyncio
 import io
+import json
 import time
-from collections.abc import Mapping
+from collections import deque
+from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from aot.media.masks.legend import Legend
 from aot.media.results.frame import FrameResult
-from aot.media.runs.loop import Loop
-from aot.media.runs.marks import Prompt
-from aot.media.runs.options import ENDLESS
-from aot.media.video.footage import Frame, Video
-from aot.types import StepResult
-from aot_app.service.lanes import Lane
+from aot.media.runs.loop import Boxes, Loop, Tracked
+from aot.media.runs.marks import Marks, Prompt
+from aot.media.runs.plan import about, chained
+from aot.media.video.abandoning import checking
+from aot.media.video.footage import Video
+from aot_app.service.lanes import Abandoned, Lane
 from aot_app.service.workers.device import Device
 
 if TYPE_CHECKING:
     from aot.tracking.tracker import Tracker
 
-_AHEAD = 16
-_PATIENCE_SECONDS = 0.25
-"""The front end hears back at least this often, and so can stop a job whose steps are slow."""
+_AHEAD, _SNAPSHOTS_AHEAD = 64, 2
+_BATCH_SECONDS = 0.1
+"""The front end hears back this often: a commit then serves many quick frames, and a slow job can
+be stopped.
+"""
 
 _SNAPSHOT_BYTES_PER_SECOND = 8 << 20
 """Large banks are saved less often, so that saving never takes more than a few percent of a run."""
 
 
 @dataclass(frozen=True)
-class Span:
-    """Frames from `start` towards `stop`, which is left out; None is the video's end."""
+class Order:
+    """Frames for a tracker that has seen those of its pass before them."""
 
-    start: int
-    stop: int | None
-    backward: bool
+    frames: range
+    marks: Marks
+    digest: str
+    """Of the marks that the tracker has met."""
+    legend: Legend
+    reading: int
 
 
 @dataclass(frozen=True)
 class Made:
-    """A job's frame, and now and then the tracker as it was just after."""
+    """A layer, in the form in which it is stored, and now and then the tracker as it was just after."""
 
-    frame: FrameResult
+    frame: int
+    digest: str
+    given: str
+    record: str
     seconds: float
     snapshot: bytes | None
+    settled: tuple[Prompt, Legend] | None
+    """What the frame's boxes came to."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +64,7 @@ class Batch:
     made: list[Made]
     finished: bool
     warnings: tuple[str, ...]
+    notices: tuple[str, ...]
 
 
 def snapshot_of(tracker: "Tracker") -> bytes:
@@ -66,55 +80,97 @@ class JobPass:
         codecs: Lane,
         tracker: "Tracker",
         video: Video,
-        prompts: Mapping[int, Prompt],
-        span: Span,
+        order: Order,
+        boxes: Boxes,
         snapshot_seconds: float,
     ) -> None:
         self._device, self._codecs, self._tracker, self._video = device, codecs, tracker, video
-        step, end = (-1, -1) if span.backward else (1, ENDLESS)
-        self._steps = Loop(
-            tracker, video, range(span.start, end if span.stop is None else span.stop, step), prompts
-        )
-        self._snapshot_seconds = snapshot_seconds
-        self._saved_at = time.monotonic()
-        self._made: asyncio.Queue[asyncio.Future[Made] | None] = asyncio.Queue(_AHEAD)
+        self._order, self._boxes, self._digest, self._closing = order, boxes, order.digest, False
+        with checking(self._stop_if_closing):
+            self._loop = Loop(tracker, video, order.frames, order.marks, boxes)
+        self._snapshot_seconds, self._saved_at = snapshot_seconds, time.monotonic()
+        self._made: deque[Future[Made]] = deque()
+        self._snapshots = 0
+        self._worth_taking, self._taken = asyncio.Event(), asyncio.Event()
         self._producer = asyncio.create_task(self._produce())
+        self._producer.add_done_callback(lambda _: self._worth_taking.set())
 
     async def take(self) -> Batch:
         """The frames made since the last call. An error comes after the frames made before it."""
-        waiting = []
-        if not (self._producer.done() and self._made.empty()):
-            with suppress(TimeoutError):
-                async with asyncio.timeout(_PATIENCE_SECONDS):
-                    waiting.append(await self._made.get())
-        waiting += [self._made.get_nowait() for _ in range(self._made.qsize())]
-        made = [await item for item in waiting if item is not None]
-        finished = not made and self._producer.done() and self._made.empty()
-        if finished:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_BATCH_SECONDS):
+                await self._worth_taking.wait()
+        ended, waiting, self._made, self._snapshots = self._producer.done(), self._made, deque(), 0
+        self._taken.set()
+        if not ended:
+            self._worth_taking.clear()
+        made = [one.result() if one.done() else await asyncio.wrap_future(one) for one in waiting]
+        if ended and not made:
             self._producer.result()
-        return Batch(made, finished, tuple(self._video.warnings))
+        finished = ended and self._producer.exception() is None
+        return Batch(made, finished, tuple(self._video.warnings), tuple(self._boxes.notices))
 
     async def close(self) -> None:
+        self._closing = True
         self._producer.cancel()
         await asyncio.gather(self._producer, return_exceptions=True)
-        await self._device.thread(self._steps.close)  # after the step that may still be running
+        await self._device.thread(lambda: None)  # after the step that may still be running
+        await self._codecs(self._loop.close)
+
+    def _stop_if_closing(self) -> None:
+        if self._closing:
+            raise Abandoned
 
     async def _produce(self) -> None:
         while True:
-            outcome, seconds = await self._device.run(self._step, live=False)
-            if outcome is None:
-                return await self._made.put(None)  # wakes `take`
-            await self._made.put(asyncio.ensure_future(self._codecs(_encode, *outcome, seconds)))
+            if decoding := self._loop.decoding:
+                await asyncio.wrap_future(decoding)
+            before = set(self._tracker.object_ids)
+            tracked, seconds = await self._device.run(self._loop.step, live=False)
+            if tracked is None:
+                return
+            prompt = (
+                self._order.marks.get(tracked.frame.index) if tracked.settled is None else tracked.settled
+            )
+            met = about(prompt, before) if prompt and self._order.frames.step > 0 else prompt
+            self._digest = chained(self._digest, tracked.frame.index, met)
+            legend = None if tracked.settled is None else self._boxes.legend.copy()
+            snapshot = await self._snapshot_if_due()
+            self._made.append(
+                self._codecs.start(_encode, tracked, met, self._digest, seconds, snapshot, legend)
+            )
+            self._snapshots += snapshot is not None
+            if snapshot or len(self._made) >= _AHEAD // 2:
+                self._worth_taking.set()
+            if len(self._made) >= _AHEAD or self._snapshots >= _SNAPSHOTS_AHEAD:
+                self._taken.clear()
+                await self._taken.wait()
 
-    def _step(self) -> tuple[Frame, StepResult, bytes | None] | None:
-        if (stepped := self._steps.step()) is None:
-            return None
-        snapshot = None
+    async def _snapshot_if_due(self) -> bytes | None:
         interval = max(self._snapshot_seconds, self._tracker.bank_bytes / _SNAPSHOT_BYTES_PER_SECOND)
-        if time.monotonic() - self._saved_at >= interval:
-            snapshot, self._saved_at = snapshot_of(self._tracker), time.monotonic()
-        return stepped.frame, stepped.step, snapshot
+        if time.monotonic() - self._saved_at < interval:
+            return None
+        self._saved_at = time.monotonic()
+        return await self._codecs(snapshot_of, self._tracker)
 
 
-def _encode(frame: Frame, step: StepResult, snapshot: bytes | None, seconds: float) -> Made:
-    return Made(FrameResult.from_step(frame.index, frame.name, frame.time, step), seconds, snapshot)
+def _encode(
+    tracked: Tracked,
+    met: Prompt | None,
+    digest: str,
+    seconds: float,
+    snapshot: bytes | None,
+    legend: Legend | None,
+) -> Made:
+    frame, step, settled = tracked
+    record = json.dumps(FrameResult.from_step(frame.index, frame.name, frame.time, step).to_json())
+    given = json.dumps(sorted(met.masks) if met else [])
+    return Made(
+        frame.index,
+        digest,
+        given,
+        record,
+        seconds,
+        snapshot,
+        None if settled is None or legend is None else (settled, legend),
+    )

@@ -182,9 +182,6 @@ class Pool:
             async with asyncio.timeout(patience):
                 await self._freed.wait()
 
-    async def make_room(self) -> bool:
-        return False
-
     async def _make_room(self, link: Link, short: CapacityError) -> bool:
         """Frees one thing: unused weights, or else the longest unused session's tracker."""
         if isinstance(short, NoRoomError):

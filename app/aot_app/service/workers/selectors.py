@@ -6,6 +6,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
+import numpy as np
+from numpy.typing import NDArray
+
 import aot
 from aot.media.masks import rle
 from aot.types import Image, Size
@@ -40,17 +43,16 @@ class Selectors:
             lambda: hashlib.sha256(repr(image.shape).encode() + image.tobytes()).digest()
         )
 
-        def select() -> "aot.Selector":
+        def select() -> NDArray[np.bool_]:
             if picture not in self._kept:
                 self._kept[picture] = self.embed(image)
             self._kept.move_to_end(picture)
             if len(self._kept) > _KEPT:
                 self._kept.popitem(last=False)
-            return self._kept[picture]
+            with self._reserving(image):  # a small object has a window embedded
+                return self._kept[picture].select(clicks.points, clicks.negative_points, clicks.box)
 
-        mask, _ = await self._device.run(
-            lambda: select().select(clicks.points, clicks.negative_points, clicks.box), live=True
-        )
+        mask, _ = await self._device.run(select, live=True)
         return await self._codecs(lambda: (rle.encode(mask, [1])[1], int(mask.sum())))
 
     @contextmanager

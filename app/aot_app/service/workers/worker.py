@@ -11,7 +11,7 @@ import numpy as np
 import aot
 from aot.errors import InputError, LimitError, ModelError
 from aot.media.masks.legend import Legend
-from aot.media.runs.marks import Prompt
+from aot.media.runs.loop import Boxes
 from aot.media.video.opening import open_video
 from aot.models.catalog import CLICK_MODEL
 from aot.types import Image, Recipe, Size
@@ -22,7 +22,7 @@ from aot_app.service.lanes import Lane
 from aot_app.service.settings import MIB, Settings
 from aot_app.service.storage.rows import TrackerState
 from aot_app.service.workers.device import Device
-from aot_app.service.workers.job_pass import Batch, JobPass, Span, snapshot_of
+from aot_app.service.workers.job_pass import Batch, JobPass, Order, snapshot_of
 from aot_app.service.workers.live import LiveFrames, state_of
 from aot_app.service.workers.memory import Holding, Need, weights_of
 from aot_app.service.workers.messages import Stepped, Usage
@@ -88,12 +88,11 @@ class Worker:
 
     async def warm_up(self, name: str) -> None:
         """A card compiles kernels and picks algorithms by the frame's size, so there it is a usual one."""
-        size, options = (
-            (_TYPICAL_FRAME, {}) if self._device.type == "cuda" else (Size(64, 64), {"max_size": 128})
-        )
+        on_card = self._device.type == "cuda"
+        size = _TYPICAL_FRAME if on_card else Size(64, 64)
 
         def step_twice() -> None:
-            tracker = aot.Tracker(self._models[name], **options)
+            tracker = aot.Tracker(self._models[name], max_size="auto" if on_card else 128)
             frame = np.zeros((*size, 3), np.uint8)
             tracker.step(frame, np.tri(*size, dtype=np.uint16))
             tracker.step(frame)
@@ -146,19 +145,21 @@ class Worker:
         self._device.require_sound()
         return await self._codecs(snapshot_of, self._trackers[key])
 
-    async def begin_pass(self, key: str, path: Path, prompts: Mapping[int, Prompt], span: Span) -> None:
-        """The tracker's earlier pass, if it had one, has finished."""
-        video = await self._slow(self._open_video, path)
-        if span.start:  # a long way to the first frame is gone through now, and not while holding the device
-            await self._slow(next, video.frames(span.start), None)
+    async def begin_pass(self, key: str, path: Path, order: Order) -> None:
+        try:
+            video = await self._slow(self._open_video, path, reading=order.reading)
+        except InputError as error:  # it opened when it came
+            raise DamagedError(f"This job's stored video is damaged. {error}") from error
+        settings = self._settings
+        boxes = Boxes(order.legend, self._selectors.embed, max_objects=settings.max_objects)
         self._passes[key] = JobPass(
             self._device,
             self._codecs,
             self._trackers[key],
             video,
-            prompts,
-            span,
-            self._settings.job_snapshot_seconds,
+            order,
+            boxes,
+            settings.job_snapshot_seconds,
         )
 
     async def advance(self, key: str) -> Batch:

@@ -1,0 +1,73 @@
+"""Blurs, pixelates or fills the part of a picture that a stencil covers."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+import cv2
+import numpy as np
+
+from aot.media.results.exports.covers import Cover
+from aot.media.results.exports.opacity import Stencil, opacity_of
+from aot.media.results.frame import FrameResult
+from aot.types import Image
+
+_CELLS = 6  # colours that are left along an object's longer side, or along a frame that one might fill
+_BACKGROUND_CELLS = 12
+_MIN_CELL = 8  # pixels
+_GROWTH = 0.08  # of the root of an object's area
+_MIN_GROWTH = 1 / 200  # of the frame's longer side: a model draws its masks at about 256 cells across
+
+
+@dataclass(frozen=True)
+class Effect:
+    """Its methods work in place, so where two objects overlap, each works on what the other has left."""
+
+    name: str
+    grow: int | None
+    feather: int
+
+    def hide_all(self, image: Image) -> None:
+        image[:] = self._obscured(image, max(image.shape[:2]) // _CELLS)
+
+    def hide_object(self, image: Image, cover: Cover) -> None:
+        grow = self.grow
+        if grow is None:
+            grow = math.ceil(max(_GROWTH * math.sqrt(cover.area), _MIN_GROWTH * max(image.shape[:2]), 2))
+        self._hide(image, cover.stencil.grown(grow), (cover.side + 2 * grow) // _CELLS)
+
+    def hide_background(self, image: Image, frame: FrameResult) -> None:
+        """Only this frame's masks stay clear: where an object is lost, there may be something else."""
+        background = Stencil(~opacity_of(frame, frame.visible, self.grow, 0), 0, 0, frame.size)
+        self._hide(image, background, max(frame.size) // _BACKGROUND_CELLS)
+
+    def _hide(self, image: Image, stencil: Stencil, cell: int) -> None:
+        stencil = _faded_outwards(stencil, self.feather)
+        view = image[stencil.box]
+        obscured = self._obscured(view, cell)
+        if self.feather:
+            weight = stencil.opacity.astype(np.float32) / 255
+            view[:] = cv2.blendLinear(obscured, view, weight, 1 - weight)
+        else:
+            view[:] = cv2.copyTo(obscured, stencil.opacity, view.copy())
+
+    def _obscured(self, image: Image, cell: int) -> Any:
+        """Both effects are drawn from the cells' mean colours alone, so no sharpening brings detail back."""
+        if self.name == "fill":
+            return np.zeros_like(image)
+        size = image.shape[1::-1]
+        columns, rows = (max(side // max(cell, _MIN_CELL), 1) for side in size)
+        means = cv2.resize(image, (columns, rows), interpolation=cv2.INTER_AREA)
+        if self.name == "pixelate":
+            return cv2.resize(means, size, interpolation=cv2.INTER_NEAREST_EXACT)
+        smooth = cv2.GaussianBlur(cv2.resize(means, (8 * columns, 8 * rows)), (0, 0), 3)
+        return cv2.resize(smooth, size)
+
+
+def _faded_outwards(stencil: Stencil, pixels: int) -> Stencil:
+    """What was covered stays fully covered."""
+    if not pixels:
+        return stencil
+    soft = stencil.feathered(pixels)
+    doubled: Any = cv2.add(soft.opacity, soft.opacity)
+    return replace(soft, opacity=doubled | stencil.padded(pixels).opacity)

@@ -1,0 +1,84 @@
+"""A request's body is admitted before it is read: by its size, its owner's limits and the disk."""
+
+import asyncio
+import re
+from contextlib import AsyncExitStack
+
+from starlette.requests import HTTPConnection
+from starlette.types import Message, Receive
+
+from aot.errors import LimitError
+from aot_app.service import lanes
+from aot_app.service.service import Service
+from aot_app.service.settings import MIB
+
+_NEW_JOB = "POST /v1/jobs"
+_UPLOAD = re.compile(rf"{_NEW_JOB}|PUT /v1/sessions/[^/]+/snapshot")
+_MASK = re.compile(r"PUT /v1/jobs/[^/]+/labels/[^/]+|PATCH /v1/jobs/[^/]+/labels")
+_STALL_SECONDS = 30
+"""An upload that sends nothing for this long loses its promised room, and must find room as it goes."""
+
+
+async def admit_body(
+    service: Service, connection: HTTPConnection, route: str, receive: Receive, held: AsyncExitStack
+) -> Receive:
+    """What is promised to an upload lasts as long as `held`, and its room is the scope's `room`."""
+    settings, upload = service.settings, _UPLOAD.fullmatch(route)
+    limit = (
+        settings.max_upload_bytes if upload else settings.max_message_bytes if _MASK.fullmatch(route) else MIB
+    )
+    declared, received = int(connection.headers.get("content-length", 0)), 0
+    too_large = LimitError(f"The request's body is past the limit of {limit:,} bytes.")
+    if declared > limit:
+        raise too_large
+
+    async def counting() -> Message:
+        nonlocal received
+        message = await receive()
+        received += len(message.get("body", b""))
+        if received > limit:
+            raise too_large
+        return message
+
+    return await _admit_upload(service, connection, route, counting, declared, held) if upload else counting
+
+
+async def _admit_upload(
+    service: Service,
+    connection: HTTPConnection,
+    route: str,
+    receive: Receive,
+    declared: int,
+    held: AsyncExitStack,
+) -> Receive:
+    owner, key, disk = (
+        connection.scope["owner"],
+        connection.headers.get("idempotency-key"),
+        service.folder.disk,
+    )
+    lanes.owner.set(owner)
+    # A retry makes no job, and must get its answer although the first has filled a limit.
+    new_job = route == _NEW_JOB and not (key and await service.store.job_by_key(owner, key))
+    if new_job:
+        service.jobs.queue.require_room(owner)
+        await held.enter_async_context(service.jobs.uploads.admitted(owner, declared))
+    # It is on disk twice for a moment: as it came, and in its place.
+    room = connection.scope["room"] = await lanes.disk(disk.reserve, 2 * declared)
+    held.callback(disk.release, room)
+
+    async def spending() -> Message:
+        lapse = asyncio.get_running_loop().call_later(_STALL_SECONDS, disk.release, room)
+        try:
+            message = await receive()
+        finally:
+            lapse.cancel()
+        size = len(message.get("body", b""))
+        if new_job and not declared:
+            await held.enter_async_context(service.jobs.uploads.admitted(owner, size))
+        if size > room.left:
+            await lanes.disk(room.spend, size)
+        else:
+            room.spend(size)
+        return message
+
+    return spending

@@ -1,0 +1,57 @@
+"""Changes to a job's labels that the server takes all together, or not at all."""
+
+import base64
+from typing import Any, Self
+
+import numpy as np
+
+from aot.checks import as_labels
+from aot.media.masks import rle
+from aot.types import MaskKind
+from aot_app.client.connection import given
+from aot_app.client.marks import Named, Picture, mask_files
+from aot_app.protocol.jobs import FrameLabels
+
+
+class Edits:
+    """For `Jobs.edit`, which applies them in order. Each method gives the same `Edits`, so calls chain."""
+
+    def __init__(self) -> None:
+        self.operations: list[dict[str, Any]] = []
+
+    def label(
+        self, frame: int, *masks: Picture | Named, object_id: int | None = None, kind: MaskKind = "auto"
+    ) -> Self:
+        """Replaces the frame's shapes or, with `object_id`, only that object's."""
+        files = [{"name": name, "data": base64.b64encode(data).decode()} for name, data in mask_files(masks)]
+        return self._add("files", frame=frame, files=files, id=object_id, mask_kind=kind)
+
+    def shape(self, frame: int, object_id: int, mask: np.ndarray) -> Self:
+        """One object's shape, an array of the frame's size. Other objects keep what it does not cover."""
+        inside = as_labels(mask) > 0
+        shape = {"size": list(inside.shape), "counts": rle.encode(inside, [1])[1]}
+        return self._add("shape", frame=frame, id=object_id, rle=shape)
+
+    def absent(self, frame: int, object_id: int) -> Self:
+        return self._add("absent", frame=frame, id=object_id)
+
+    def unlabel(self, frame: int, *, object_id: int | None = None) -> Self:
+        """Forgets what was said of a frame, or of one object on it."""
+        return self._add("clear", frame=frame, id=object_id)
+
+    def remove(self, object_id: int, start: int | None = None) -> Self:
+        """Forgets an object altogether, or stops tracking it at frame `start`."""
+        return self._add("remove", id=object_id, start=start)
+
+    def rename(self, object_id: int, name: str | None) -> Self:
+        self._add("name", id=object_id).operations[-1]["name"] = name
+        return self
+
+    def restore(self, labels: FrameLabels) -> Self:
+        """Sets a frame's labels to what the server once gave."""
+        return self._add("frame", **labels.model_dump(include={"frame", "objects", "absent", "removed"}))
+
+    def _add(self, op: str, **fields: Any) -> Self:
+        plain = {name: x.item() if isinstance(x, np.generic) else x for name, x in given(**fields).items()}
+        self.operations.append({"op": op, **plain})
+        return self

@@ -1,0 +1,76 @@
+"""Which of a job's layers its marks call for and it lacks: the plan, less what is stored."""
+
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from aot.media.runs.marks import Marks, first_marked
+from aot.media.runs.plan import Pass, bounds, plan, within
+from aot.media.video.footage import ENDLESS
+from aot_app.service.storage.rows import Job, Run, Stretch
+
+Bounds = tuple[int, int]
+
+
+def work_of(job: Job, run: Run, marks: Marks, stored: Sequence[Stretch]) -> list[tuple[Pass, range]]:
+    """The layers that a run has yet to make, in the order in which it makes them."""
+    counted = [one for one in stored if one.revision == run.revision or not run.redo]
+    last = ENDLESS if run.end is None else run.end
+    return [
+        (one, part)
+        for one in plan(marks, job.frames, job.course.backward)
+        for frames in _lacking(one, counted)
+        if (part := within(frames, run.start, last))
+    ]
+
+
+def freshness(job: Job, marks: Marks, stored: Sequence[Stretch]) -> dict[str, Any]:
+    """The job's `stale` and `planned`."""
+    passes, frames = plan(marks, job.frames, job.course.backward), job.frames
+    stale = [bounds(lack) for one in passes for lack in _lacking(one, stored)]
+    origin = first_marked(marks)
+    # Until boxes are settled, the passes that go back from them are not in the plan.
+    unsettled = [
+        frame for frame in marks if marks[frame].boxes and (job.course.backward == "each" or frame == origin)
+    ]
+    if origin is None or unsettled:
+        stale.append(bounds(within(frames, 0, max(unsettled, default=ENDLESS))))
+    return {
+        "stale": tuple(_joined(stale, frames.step)),
+        "planned": {one.key: bounds(one.layers) for one in passes},
+    }
+
+
+def is_stale(job: Job, frame: int) -> bool:
+    place = bisect_right(job.stale, (frame, ENDLESS))
+    return place > 0 and frame <= job.stale[place - 1][1]
+
+
+def gaps(frames: range, taken: Iterable[Bounds]) -> Iterator[Bounds]:
+    """Of `frames`, those outside the stretches."""
+    lowest = 0
+    for first, last in (*sorted(taken), (ENDLESS, ENDLESS)):
+        if gap := within(frames, lowest, first - 1):
+            yield bounds(gap)
+        lowest = max(lowest, last + 1)
+
+
+def _lacking(one: Pass, stored: Sequence[Stretch]) -> list[range]:
+    made = defaultdict[str, list[Bounds]](list)
+    for stretch in stored:
+        if stretch.key == one.key:
+            made[stretch.digest].append((stretch.first, stretch.last))
+    lacks = [gap for frames, digest in one.stretches() for gap in gaps(frames, made[digest])]
+    joined = _joined(lacks, abs(one.frames.step))
+    return [within(one.frames, *lack) for lack in joined[:: -1 if one.backward else 1]]
+
+
+def _joined(stretches: Iterable[Bounds], stride: int) -> list[Bounds]:
+    joined: list[Bounds] = []
+    for first, last in sorted(stretches):
+        if joined and first <= joined[-1][1] + stride:
+            joined[-1] = joined[-1][0], max(joined[-1][1], last)
+        elif first <= last:
+            joined.append((first, last))
+    return joined

@@ -1,0 +1,93 @@
+"""The SQLite file, and the one thread that writes to it."""
+
+import sqlite3
+from collections.abc import Callable, Coroutine
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+from aot.errors import InputError
+from aot_app.service.errors import is_disk_full
+from aot_app.service.lanes import Lane
+from aot_app.service.storage import schema
+
+P = ParamSpec("P")
+T = TypeVar("T")
+Tables = TypeVar("Tables", bound="Connection")
+
+_LOG_BYTES = 8 << 20
+"""The write-ahead log is cut back to this, which is twice what it reaches between checkpoints."""
+
+
+class Connection:
+    def __init__(self, path: Path, free_spare: Callable[[], None] = lambda: None) -> None:
+        self._path, self._free_spare = path, free_spare
+        self._thread = Lane("store", 1)
+        try:
+            self._db = sqlite3.connect(path, check_same_thread=False)
+            (version,) = self._db.execute("PRAGMA user_version").fetchone()
+            if not 0 <= version <= schema.VERSION:
+                self._db.close()
+                raise InputError(
+                    f"{path} has schema version {version}, and this release reads {schema.VERSION}."
+                )
+            for pragma in (
+                "auto_vacuum = FULL",
+                "journal_mode = WAL",
+                "synchronous = FULL",
+                "fullfsync = ON",  # on macOS, nothing less reaches the disk
+                f"journal_size_limit = {_LOG_BYTES}",
+            ):
+                self._db.execute(f"PRAGMA {pragma}")
+            if version < schema.VERSION:
+                schema.upgrade(self._db, version)
+            self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        except sqlite3.Error as error:
+            raise unusable(path, error) from error
+
+    async def close(self) -> None:
+        """Leaves every row in the database's own file, and none in its log."""
+
+        def close() -> None:
+            self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+            self._db.close()
+
+        await self._thread(close)
+
+
+def unusable(path: Path, error: sqlite3.Error) -> InputError:
+    cure = "Free some disk space." if is_disk_full(error) else "If it is damaged, restore it from a backup."
+    return InputError(f"The database {path} cannot be opened: {error}. {cure} No upload was touched.")
+
+
+def transaction(
+    method: Callable[Concatenate[Tables, P], T],
+) -> Callable[Concatenate[Tables, P], Coroutine[Any, Any, T]]:
+    async def on_thread(self: Tables, /, *args: P.args, **kwargs: P.kwargs) -> T:
+        def commit() -> T:
+            with self._db:
+                return method(self, *args, **kwargs)
+
+        return await self._thread(commit)
+
+    return on_thread
+
+
+def insisting(
+    method: Callable[Concatenate[Tables, P], T],
+) -> Callable[Concatenate[Tables, P], Coroutine[Any, Any, T]]:
+    """A small transaction that ends or deletes work, and so must go through on a full disk too."""
+
+    def insist(self: Tables, /, *args: P.args, **kwargs: P.kwargs) -> T:
+        try:
+            with self._db:
+                return method(self, *args, **kwargs)
+        except sqlite3.Error as error:
+            if not is_disk_full(error):
+                raise
+        self._free_spare()
+        with suppress(sqlite3.Error):  # after which the log's own space is used again
+            self._db.execute("PRAGMA wal_checkpoint(PASSIVE)")
+        return method(self, *args, **kwargs)
+
+    return transaction(insist)

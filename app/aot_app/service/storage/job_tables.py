@@ -1,0 +1,240 @@
+"""Jobs, their marks and their layers in the database."""
+
+import sqlite3
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from itertools import islice
+from typing import Any, TypeVar
+
+import structlog
+from pydantic import ValidationError
+
+from aot.media.runs.marks import PROMPT_JSON, Prompt
+from aot.media.video.footage import ENDLESS
+from aot_app.service import lanes
+from aot_app.service.errors import DamagedError, NotFoundError
+from aot_app.service.storage.connection import Connection, insisting, transaction
+from aot_app.service.storage.rows import Delivery, Job, Layer, Stretch
+
+log = structlog.get_logger()
+
+T = TypeVar("T")
+
+_SWEEP_ROWS = 256
+"""Layers go a few at a time, so that no deletion holds up other work, or needs much room itself."""
+
+
+class JobReader:
+    """Blocks. One job as it was at one moment, whatever is written meanwhile."""
+
+    def __init__(self, db: sqlite3.Connection, job_id: str) -> None:
+        self._db, self.job = db, _job(db, job_id)
+
+    def marks(self) -> dict[int, Prompt]:
+        query = "SELECT frame, record FROM prompts WHERE job = ? ORDER BY frame"
+        try:
+            return {
+                frame: PROMPT_JSON.validate_json(row)
+                for frame, row in self._db.execute(query, (self.job.id,))
+            }
+        except ValidationError as error:
+            raise DamagedError(
+                "This job's stored labels are damaged. Delete it, or restore a backup."
+            ) from error
+
+    def layers(self, revision: int, first: int, last: int) -> Iterator[Layer]:
+        """By rising frame."""
+        query = (
+            "SELECT frame, key, max(revision), digest, given, record FROM layers "
+            "WHERE job = ? AND revision <= ? AND frame BETWEEN ? AND ? "
+            "GROUP BY frame, key ORDER BY frame, key"
+        )
+        return map(Layer._make, self._db.execute(query, (self.job.id, revision, first, last)))
+
+    def stretches(self, revision: int) -> list[Stretch]:
+        query = """
+            SELECT key, revision, digest, min(frame), max(frame) FROM (
+                SELECT *,
+                frame / ? - row_number() OVER (PARTITION BY key, revision, digest ORDER BY frame) AS run
+                FROM (
+                    SELECT frame, key, max(revision) AS revision, digest FROM layers
+                    WHERE job = ? AND revision <= ? GROUP BY frame, key
+                )
+            ) GROUP BY key, revision, digest, run
+        """
+        return list(
+            map(Stretch._make, self._db.execute(query, (self.job.course.stride, self.job.id, revision)))
+        )
+
+
+class JobTables(Connection):
+    on_change: Callable[[str, Job | None], None] = staticmethod(lambda *_: None)
+    """Is told of each change to a job, and None once it is deleted."""
+
+    @contextmanager
+    def reading(self, job_id: str) -> Iterator[JobReader]:
+        """On a connection of its own, so that a long read holds up no write."""
+        with closing(sqlite3.connect(self._path)) as db:
+            db.execute("PRAGMA temp_store = MEMORY")  # the disk may be full
+            db.execute("BEGIN")
+            yield JobReader(db, job_id)
+
+    async def read(self, job_id: str, read: Callable[[JobReader], T]) -> T:
+        def on_thread() -> T:
+            with self.reading(job_id) as reader:
+                return read(reader)
+
+        return await lanes.media(on_thread)
+
+    @transaction
+    def job(self, job_id: str) -> Job:
+        return _job(self._db, job_id)
+
+    @transaction
+    def owner_of(self, job_id: str) -> str | None:
+        """Known even if the job's record is damaged."""
+        return next(
+            (owner for (owner,) in self._db.execute("SELECT owner FROM jobs WHERE id = ?", (job_id,))), None
+        )
+
+    @transaction
+    def job_by_key(self, owner: str, key: str) -> Job | None:
+        query = "SELECT id, record FROM jobs WHERE owner = ? AND idempotency_key = ?"
+        return next(_jobs(self._db.execute(query, (owner, key))), None)
+
+    @transaction
+    def jobs_of(self, owner: str, before_ns: int, limit: int, words: str = "") -> list[Job]:
+        query = "SELECT id, record FROM jobs WHERE owner = ? AND created_ns < ? ORDER BY created_ns DESC"
+        wanted = words.casefold().split()
+        with closing(self._db.execute(query, (owner, before_ns))) as rows:
+            found = (job for job in _jobs(rows) if all(word in job.name.casefold() for word in wanted))
+            return list(islice(found, limit))
+
+    @transaction
+    def all_jobs(self) -> tuple[list[Job], set[str]]:
+        """Those that can be read, the longest unchanged first, and the ids of all."""
+        rows = self._db.execute("SELECT id, record FROM jobs ORDER BY touched_at").fetchall()
+        return list(_jobs(rows)), {job_id for job_id, _ in rows}
+
+    @transaction
+    def bytes_of(self, owner: str) -> int:
+        query = (
+            "SELECT total(json_extract(record, '$.video_bytes')) FROM jobs "
+            "WHERE owner = ? AND json_valid(record)"
+        )
+        return int(self._db.execute(query, (owner,)).fetchone()[0])
+
+    @transaction
+    def jobs_at_rest_since(self, moment: float) -> list[str]:
+        rows = self._db.execute("SELECT id FROM jobs WHERE active = 0 AND touched_at < ?", (moment,))
+        return [job_id for (job_id,) in rows]
+
+    @transaction
+    def add_job(self, job: Job, marks: Mapping[int, Prompt], key: str | None) -> None:
+        row = (job.id, job.owner, job.created_ns, job.active, job.touched_at, job.model_dump_json(), key)
+        self._db.execute("INSERT INTO jobs VALUES (?, ?, ?, ?, ?, ?, ?)", row)
+        self._db.execute("DELETE FROM erasing WHERE id = ?", (job.id,))
+        self._put_marks(job.id, marks)
+
+    async def update_job(
+        self,
+        job_id: str,
+        *,
+        marks: Mapping[int, Prompt | None] | None = None,
+        layers: Sequence[Layer] = (),
+        **changes: Any,
+    ) -> Job:
+        """Any `marks`, even none, make a new version of the labels. An empty one deletes a frame's."""
+        return self._announce(await self._update_job(job_id, marks, layers, changes))
+
+    async def end_run(self, job_id: str, delivery: Delivery | None, **changes: Any) -> Job:
+        """Changes one row and queues its webhook, on a full disk too."""
+        return self._announce(await self._end_run(job_id, delivery, changes))
+
+    async def delete_job(self, job_id: str) -> None:
+        """Leaves its marks, layers and files to be erased."""
+        await self._delete_job(job_id)
+        self.on_change(job_id, None)
+
+    async def sweep(self, job_id: str, condition: str = "true", *values: int | str) -> None:
+        """Deletes those of a job's layers, called `layer`, that meet an SQL condition."""
+        frame: int | None = 0
+        while frame is not None:
+            frame = await self._sweep_from(frame, job_id, condition, values)
+
+    @transaction
+    def _sweep_from(self, frame: int, job_id: str, condition: str, values: Sequence[int | str]) -> int | None:
+        query = "SELECT frame + 1 FROM layers WHERE job = ? AND frame >= ? ORDER BY frame LIMIT 1 OFFSET ?"
+        (stop,) = self._db.execute(query, (job_id, frame, _SWEEP_ROWS)).fetchone() or (None,)
+        self._db.execute(
+            f"DELETE FROM layers AS layer WHERE job = ? AND frame >= ? AND frame < ? AND ({condition})",
+            (job_id, frame, stop or ENDLESS, *values),
+        )
+        return stop
+
+    def _announce(self, job: Job) -> Job:
+        self.on_change(job.id, job)
+        return job
+
+    @transaction
+    def _update_job(
+        self,
+        job_id: str,
+        marks: Mapping[int, Prompt | None] | None,
+        layers: Sequence[Layer],
+        changes: dict[str, Any],
+    ) -> Job:
+        job = _job(self._db, job_id).but(**changes)
+        if marks is not None:
+            job = job.but(labels_version=job.labels_version + 1)
+            self._put_marks(job_id, marks)
+        rows = ((job_id, *layer) for layer in layers)
+        self._db.executemany("INSERT OR REPLACE INTO layers VALUES (?, ?, ?, ?, ?, ?, ?)", rows)
+        return self._put_job(job)
+
+    @insisting
+    def _end_run(self, job_id: str, delivery: Delivery | None, changes: dict[str, Any]) -> Job:
+        if delivery:
+            self._db.execute("INSERT INTO outbox VALUES (?, ?)", (delivery.id, delivery.model_dump_json()))
+        return self._put_job(_job(self._db, job_id).but(**changes))
+
+    @insisting
+    def _delete_job(self, job_id: str) -> None:
+        self._db.execute("DELETE FROM jobs WHERE id = ?", (job_id,))
+        self._db.execute("INSERT OR IGNORE INTO erasing VALUES (?)", (job_id,))
+
+    def _put_job(self, job: Job) -> Job:
+        self._db.execute(
+            "UPDATE jobs SET active = ?, touched_at = ?, record = ? WHERE id = ?",
+            (job.active, job.touched_at, job.model_dump_json(), job.id),
+        )
+        return job
+
+    def _put_marks(self, job_id: str, marks: Mapping[int, Prompt | None]) -> None:
+        for frame, prompt in marks.items():
+            if prompt:
+                row = job_id, frame, PROMPT_JSON.dump_json(prompt, exclude_defaults=True).decode()
+                self._db.execute("INSERT OR REPLACE INTO prompts VALUES (?, ?, ?)", row)
+            else:
+                self._db.execute("DELETE FROM prompts WHERE job = ? AND frame = ?", (job_id, frame))
+
+
+def no_such_job() -> NotFoundError:
+    return NotFoundError("There is no such job.")
+
+
+def _job(db: sqlite3.Connection, job_id: str) -> Job:
+    rows = db.execute("SELECT id, record FROM jobs WHERE id = ?", (job_id,)).fetchall()
+    if not rows:
+        raise no_such_job()
+    if not (job := next(_jobs(rows), None)):
+        raise DamagedError("This job's record is damaged. Delete it, or restore a backup.")
+    return job
+
+
+def _jobs(rows: Iterable[tuple[str, str]]) -> Iterator[Job]:
+    for job_id, record in rows:
+        try:
+            yield Job.model_validate_json(record)
+        except ValidationError:
+            log.error("damaged job passed over", job=job_id)

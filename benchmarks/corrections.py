@@ -1,0 +1,35 @@
+"""Random edits, cancels and restarts, each checked against a new job and the file job.
+
+python -m benchmarks.corrections --sequences 200
+"""
+
+import argparse
+import asyncio
+import logging
+import tempfile
+import time
+from pathlib import Path
+
+import structlog
+
+import aot
+from tests.parity import cases
+from tests.service.sequences import run_sequences
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--sequences", type=int, default=200)
+    parser.add_argument("--first-seed", type=int, default=0)
+    given, started = parser.parse_args(), time.monotonic()
+    structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(logging.ERROR))
+    logging.getLogger("aot").setLevel(logging.ERROR)
+    with tempfile.TemporaryDirectory() as name:
+        checkpoint = cases.save_seeded("deaott", Path(name, "deaott.pth"))
+        seeds = range(given.first_seed, given.first_seed + given.sequences)
+        asyncio.run(run_sequences(Path(name), checkpoint, aot.load("deaott", checkpoint, "cpu"), seeds))
+    print(f"All properties held in {given.sequences} sequences, in {time.monotonic() - started:.0f} s.")
+
+
+if __name__ == "__main__":
+    main()

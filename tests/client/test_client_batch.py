@@ -1,0 +1,60 @@
+import shutil
+
+import pytest
+
+from aot import ModelError
+from aot.media import open_result
+from aot.media.masks.png import encode_png
+from aot.media.runs.batch import batch
+from aot_app.client import Client, ServiceError
+from tests.media.runs.batches import TRUTHS, mask_files, statuses, write_batch
+
+
+@pytest.fixture
+def folders(tmp_path):
+    return write_batch(tmp_path)
+
+
+def job_ids(client):
+    return {job.id for job in client.jobs.list()}
+
+
+def test_a_server_writes_what_a_local_batch_does(client, folders, deaott, tmp_path):
+    videos, masks, out = folders
+    shutil.copy(videos / "a.mp4", videos / "empty.mp4")
+    (masks / "empty.png").write_bytes(encode_png(TRUTHS[0] * 0))
+    before, seen = job_ids(client), []
+    outcomes = client.jobs.batch(*folders, stride=2, on_progress=lambda *now: seen.append(now[1:]))
+    assert statuses(outcomes) == {"a": "done", "b.v2": "done", "empty": "failed"}
+    assert seen[-1] == (4, 4) and job_ids(client) == before
+
+    batch(videos, masks, tmp_path / "here", model=deaott, stride=2, overlay=False)
+    for name, video in (("a", "a.mp4"), ("b.v2", "b.v2")):
+        assert mask_files(out / name) == mask_files(tmp_path / "here" / name)
+        assert (
+            open_result(out / name).video().path == videos / video and (out / name / "overlay.mp4").is_file()
+        )
+    again = {"a": "unchanged", "b.v2": "unchanged", "empty": "failed"}
+    assert statuses(client.jobs.batch(*folders, stride=2)) == again
+    assert statuses(batch(*folders, model=deaott, stride=2)) == again
+
+
+def test_a_second_run_takes_up_the_jobs_of_one_that_was_stopped(client, folders, monkeypatch):
+    def stop(*_):
+        raise KeyboardInterrupt
+
+    before = job_ids(client)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(client.jobs, "get", stop)
+        client.jobs.batch(*folders, overlay=False)
+    assert len(job_ids(client) - before) == 2
+    monkeypatch.setattr(client.jobs, "create", None)
+    assert statuses(client.jobs.batch(*folders, overlay=False)) == {"a": "done", "b.v2": "done"}
+    assert job_ids(client) == before
+
+
+def test_a_wrong_key_or_model_ends_the_batch(server, client, folders):
+    with Client(server.url, key="wrong") as stranger, pytest.raises(ServiceError, match="key"):
+        stranger.jobs.batch(*folders)
+    with pytest.raises(ModelError, match="has no model 'nothing'"):
+        client.jobs.batch(*folders, model="nothing")

@@ -1,0 +1,169 @@
+"""Random edits of a job, with what must hold after each. benchmarks/corrections.py runs many."""
+
+import asyncio
+import random
+from contextlib import AsyncExitStack
+
+from aot.media import segment
+from aot.media.masks import rle
+from tests.service.inside import client_of, running
+from tests.service.work import SIZE, labels_of, ok, same, square, zipped
+
+FRAMES, IDS = 8, (1, 2, 3)
+OPTIONS = {"max_size": 48, "long_term_gap": 2, "max_memory_frames": 3}
+
+
+class Trial:
+    def __init__(self, folder, checkpoint, model):
+        self.folder, self.checkpoint, self.model = folder, checkpoint, model
+        self.stack, self.clip = AsyncExitStack(), folder / "clip.zip"
+        self.clip.write_bytes(zipped(FRAMES))
+
+    async def restart(self):
+        await self.stack.aclose()
+        settings = {"job_snapshot_seconds": 0, "job_snapshots": 3, "log_level": "error"}
+        service, _ = await self.stack.enter_async_context(running(self.folder, self.checkpoint, **settings))
+        self.http = await self.stack.enter_async_context(client_of(service))
+
+    async def run(self, seed, backward):
+        rng, self.backward = random.Random(seed), backward
+        self.job = await self.draft()
+        await self.edit(self.shape(rng))
+        for _ in range(rng.randint(4, 9)):
+            act = rng.choices(
+                [self.mark, self.absent, self.clear, self.remove, self.delete, self.track, self.interrupt],
+                [8, 2, 2, 2, 2, 4, 3],
+            )[0]
+            await act(rng)
+            if rng.random() < 0.25:
+                await self.check_fresh_frames()
+        if not await self.objects():
+            await self.mark(rng)
+        await self.track(rng, whole=True)
+        assert ((now := await self.state())["stale_from"], now["stale"]) == (None, [])
+        await self.check_fresh_frames()
+        await self.check_against_a_new_job()
+        if backward == "each":
+            await self.check_that_all_are_tracked()
+        ok(await self.http.delete(self.job), 204)
+
+    async def draft(self):
+        files, fields = {"video": self.clip.read_bytes()}, OPTIONS | {"backward": self.backward}
+        return "/v1/jobs/" + ok(await self.http.post("/v1/jobs", files=files, data=fields), 202)["id"]
+
+    async def state(self, job=None):
+        return ok(await self.http.get(job or self.job))
+
+    async def objects(self):
+        return [one["id"] for one in (await self.state())["objects"]]
+
+    async def labels(self):
+        return ok(await self.http.get(f"{self.job}/labels"))["labels"]
+
+    async def records(self, job=None):
+        return ok(await self.http.get(f"{job or self.job}/records"))["frames"]
+
+    async def edit(self, *edits, job=None):
+        ok(await self.http.patch(f"{job or self.job}/labels", json={"edits": edits}))
+
+    async def rest(self, job=None):
+        while (now := await self.state(job))["status"] in ("queued", "running"):
+            await asyncio.sleep(0.05)
+        assert now["error"] is None
+
+    def shape(self, rng):
+        mask = square(1, rng.randrange(40), rng.randrange(70), rng.randint(12, 24))
+        counts = {"size": list(SIZE), "counts": rle.encode(mask, [1])[1]}
+        return {"op": "shape", "frame": rng.randrange(FRAMES), "id": rng.choice(IDS), "rle": counts}
+
+    async def mark(self, rng):
+        await self.edit(self.shape(rng))
+
+    async def absent(self, rng):
+        if ids := await self.objects():
+            await self.edit({"op": "absent", "frame": rng.randrange(FRAMES), "id": rng.choice(ids)})
+
+    async def clear(self, rng):
+        if labels := await self.labels():
+            await self.edit({"op": "clear", "frame": rng.choice(labels)["frame"]})
+
+    async def remove(self, rng):
+        if ids := await self.objects():
+            await self.edit({"op": "remove", "id": rng.choice(ids), "start": rng.randrange(FRAMES)})
+
+    async def delete(self, rng):
+        if ids := await self.objects():
+            ok(await self.http.delete(f"{self.job}/objects/{(gone := rng.choice(ids))}"), 204)
+            assert gone not in {one["id"] for frame in await self.records() for one in frame["objects"]}
+            if (await self.state())["revision"]:
+                rows = (await self.http.get(f"{self.job}/exports/boxes")).text.splitlines()
+                column = rows[0].split(",").index("id")
+                assert str(gone) not in {row.split(",")[column] for row in rows[1:]}
+
+    async def track(self, rng, whole=False):
+        if await self.objects():
+            start, end = sorted(rng.choices(range(FRAMES), k=2))
+            part = {} if whole or rng.random() < 0.7 else {"start": start, "end": end}
+            ok(await self.http.post(f"{self.job}/track", json=part), 202)
+            await self.rest()
+
+    async def interrupt(self, rng):
+        if await self.objects():
+            ok(await self.http.post(f"{self.job}/track"), 202)
+            await asyncio.sleep(rng.uniform(0, 0.25))
+            await (self.restart() if rng.random() < 0.3 else self.http.post(f"{self.job}/cancel"))
+            await self.rest()
+
+    async def check_fresh_frames(self):
+        """Every frame that is not called stale is the file job's, bit for bit."""
+        labels, stale = await self.labels(), (await self.state())["stale"]
+        masks = {one["frame"]: labels_of(one) for one in labels if one["objects"]}
+        if not masks:
+            assert stale == [[0, FRAMES - 1]]
+            return
+        said = {
+            name: {one["frame"]: one[key] for one in labels if one[key]}
+            for name, key in (("absent", "absent"), ("remove", "removed"))
+        }
+        options = OPTIONS | said | {"backward": self.backward, "overlay": False}
+        result = await asyncio.to_thread(
+            segment, self.clip, masks, self.folder / "out", model=self.model, **options
+        )
+        fresh = [n for n in range(FRAMES) if not any(first <= n <= last for first, last in stale)]
+        wanted = {frame.index: frame.labels() for frame in result.frames() if frame.index in fresh}
+        assert same(
+            {one["frame"]: labels_of(one) for one in await self.records() if one["frame"] in fresh}, wanted
+        )
+        assert list(wanted) == fresh
+
+    async def check_against_a_new_job(self):
+        twin, keys = await self.draft(), ("frame", "objects", "absent", "removed")
+        await self.edit(
+            *({"op": "frame"} | {key: one[key] for key in keys} for one in await self.labels()), job=twin
+        )
+        ok(await self.http.post(f"{twin}/track"), 202)
+        await self.rest(twin)
+        assert await self.records(twin) == await self.records()
+        ok(await self.http.delete(twin), 204)
+
+    async def check_that_all_are_tracked(self):
+        """Only its own removal ends an object."""
+        labels, tracked = {one["frame"]: one for one in await self.labels()}, set(await self.objects())
+        for frame in await self.records():
+            if said := labels.get(frame["frame"]):
+                tracked = tracked - set(said["removed"]) | {one["id"] for one in said["objects"]}
+            assert {one["id"] for one in frame["objects"]} == tracked
+
+
+async def run_sequences(folder, checkpoint, model, seeds):
+    trial = Trial(folder, checkpoint, model)
+    try:
+        await trial.restart()
+        for seed in seeds:
+            try:
+                await trial.run(seed, ("first", "each")[seed % 2])
+            except AssertionError as error:
+                error.add_note(f"seed {seed}")
+                raise
+    finally:
+        await trial.stack.aclose()
