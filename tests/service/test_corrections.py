@@ -77,7 +77,7 @@ def test_the_old_revision_is_served_until_the_new_one_ends(http):
     reach(http, job, 2)
 
     assert same(masks_of(http, job), old)
-    assert ok(http.get(f"{job}/result.json")) == old_file | {"stale": [[1, LONG - 1]]}
+    assert ok(http.get(f"{job}/result.json")) == old_file | {"stale": [[1, 299]]}
     latest = masks_of(http, job, latest=True)
     assert np.array_equal(latest[0], old[0])
     assert np.array_equal(latest[1] == 7, square(7) == 7)

@@ -23,7 +23,7 @@ def browser(camera_file):
     """For a module only, since Playwright holds the thread's event loop, which other tests need."""
     path = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
     assert path, "The page's tests need Chromium on PATH."
-    expect.set_options(timeout=PATIENCE * 1000)
+    expect.set_options(timeout=PATIENCE * 250)
     with sync_playwright() as playwright:
         flags = [*FLAGS, f"--use-file-for-fake-video-capture={camera_file}"]
         browser = playwright.chromium.launch(executable_path=path, args=flags, timeout=PATIENCE * 1000)
@@ -49,7 +49,9 @@ def server(tmp_path_factory):
 def strict_server(tmp_path_factory, deaott_checkpoint):
     """Has a key, no clicks and a small upload limit."""
     flags = ["--checkpoint", deaott_checkpoint, "--max-upload-bytes", 1 << 20]
-    with Server(tmp_path_factory.mktemp("strict"), *flags, env={"AOT_API_KEYS": f"ann:{KEY}"}) as server:
+    with Server(
+        tmp_path_factory.mktemp("strict"), *flags, env={"AOT_API_KEYS": f"ann:{KEY},bob:bobs"}
+    ) as server:
         server.http.headers["Authorization"] = f"Bearer {KEY}"
         yield server
 
@@ -59,13 +61,17 @@ def visit(browser):
     """Opens a server's page in a fresh profile. The test fails on an error logged or left on show."""
     drivers = []
 
-    def visit(server, address="", **options):
-        context = browser.new_context(**{"viewport": {"width": 1200, "height": 700}, **options})
-        context.set_default_timeout(PATIENCE * 1000)
+    def visit(server, address="", beside=None, **options):
+        """`beside` is a driver, in whose profile this is another tab."""
+        options = {"viewport": {"width": 1200, "height": 700}, **options}
+        context = beside.page.context if beside else browser.new_context(**options)
+        context.set_default_timeout(PATIENCE * 250)
         drivers.append(Driver(context.new_page(), server))
         drivers[-1].page.goto(f"{server.url}/{address}")
         return drivers[-1]
 
     yield visit
-    troubles = [trouble for driver in drivers for trouble in driver.close()]
+    troubles = [trouble for driver in drivers for trouble in driver.troubles()]
+    for driver in drivers:
+        driver.page.context.close()
     assert troubles == []

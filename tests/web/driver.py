@@ -40,9 +40,8 @@ class Driver:
         page.on("filechooser", lambda _: None)  # interception takes a moment to start, so start it now
         page.on("pageerror", lambda error: self._logged.append(str(error)))
 
-    def close(self):
+    def troubles(self):
         shown = self.errors.all_inner_texts()
-        self.page.context.close()
         failed = re.compile("Failed to load resource|WebSocket connection to")
         return shown + [
             text for text in self._logged if not (self.failed_requests_expected and failed.match(text))
@@ -86,20 +85,27 @@ class Driver:
         self.page.mouse.click(*self._on_screen(point), **options)
         self.await_mark()
 
-    def drag(self, *points):
+    def drag(self, *points, wait=True):
         self.page.mouse.move(*self._on_screen(points[0]))
         self.page.mouse.down()
         for point in points[1:]:
             self.page.mouse.move(*self._on_screen(point))
         self.page.mouse.up()
-        self.await_mark()
+        if wait:
+            self.await_mark()
+
+    def answer(self, words, button):
+        dialog = self.page.get_by_role("dialog")
+        expect(dialog).to_contain_text(words)
+        dialog.get_by_role("button", name=button, exact=True).click()
+        expect(dialog).to_have_count(0)
 
     def await_mark(self):
         expect(self.page.locator(".stage")).to_have_attribute("aria-busy", "false")
 
     def track(self):
         expect(self.status).not_to_have_text("Tracked")
-        self.page.get_by_role("button", name="Track").click()
+        self.page.locator(".pair").get_by_role("button", name="Track").click()
         expect(self.status).to_have_text("Tracked")
 
     def row(self, object_id):

@@ -109,10 +109,10 @@ def test_undo_and_redo_pass_through_every_kind_of_edit(visit, server, clip, mask
         (0, lambda: user.press("Select Object 2", "Absent here")),
         (5, lambda: user.drag((0, 0), (0, HEIGHT - 1), (WIDTH - 1, HEIGHT - 1))),
         (1, lambda: user.choose("Shape from file", tmp_path / "shape.png")),
-        (4, lambda: user.press("Remove from here")),
+        (4, lambda: (user.press("Remove from here"), user.answer("frame 5", "Remove"))),
         (5, lambda: user.drag((100, 100))),
         (4, lambda: user.press("Clear mark")),
-        (3, lambda: user.press("Remove from here")),
+        (3, lambda: (user.press("Remove from here"), user.answer("frame 5", "Remove"))),
         (3, lambda: user.press("Delete Object 2")),
     ]
     states = [user.labels()]
@@ -144,7 +144,7 @@ def test_the_keyboard_alone_does_it_all(visit, server, clip):
         pytest.fail(f"Tab never reaches {target}")
 
     tab_to(user.page.get_by_label("Detail"))
-    user.keys("ArrowDown", "Shift+Tab", "Shift+Tab")
+    user.keys("ArrowDown", "Shift+Tab", "Shift+Tab", "Shift+Tab")
     with user.page.expect_file_chooser() as chooser:
         user.keys("Enter")
     chooser.value.set_files(clip)

@@ -88,7 +88,7 @@ def test_bad_files_are_refused_in_words(user, clip, tmp_path):
     for name, words in [
         ("notes.mp4", refusal),
         ("large.mp4", "large.mp4 is 3 MiB, past this server’s limit of 1 MiB."),
-        ("turned.png", "There is no video among those files."),
+        ("turned.png", "There is no video among those files"),
     ]:
         user.choose("Choose a video", tmp_path / name)
         user.dismiss_error(words)

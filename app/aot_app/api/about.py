@@ -1,22 +1,28 @@
 """The server itself: health, metrics, models, and what it offers."""
 
+from collections.abc import Iterable, Mapping
 from importlib.metadata import version
+from typing import Any, get_args
 
 import prometheus_client
 from fastapi import APIRouter, Response
 
 from aot.errors import CapacityError
-from aot.media.results.exports import FORMATS
+from aot.media.results.exports import EXPORT_OPTIONS, FORMATS
+from aot.media.runs.options import RUN_OPTIONS
 from aot.models.catalog import CATALOG
+from aot.options import TRACKER_OPTIONS, Option
 from aot_app.api import auth
 from aot_app.api.common import TheService, gives
-from aot_app.protocol.server import ClickStatus, Export, Health, Info, Limits, Model, ModelList
+from aot_app.protocol.server import ClickStatus, Export, Health, Info, Limits, Model, ModelList, OptionInfo
 from aot_app.service import lanes
 
 router = APIRouter(tags=["server"])
 router.include_router(auth.router)
 
 VERSION = version("aot-runtime")
+
+_TYPES: dict[type, Any] = {bool: "boolean", int: "integer", float: "number"}
 
 
 @router.get("/healthz")
@@ -50,9 +56,33 @@ async def list_models(service: TheService) -> ModelList:
 
 @router.get("/v1/info")
 async def get_info(service: TheService) -> Info:
+    settings = service.settings
     return Info(
         version=VERSION,
         clicks=ClickStatus(status=service.clicks.status, reason=service.clicks.reason),
-        exports=[Export(name=name, **vars(known)) for name, known in FORMATS.items()],
-        limits=Limits(**{name: getattr(service.settings, f"max_{name}") for name in Limits.model_fields}),
+        exports=[
+            Export(**vars(known) | {"name": name, "options": _listed(EXPORT_OPTIONS, known.options)})
+            for name, known in FORMATS.items()
+        ],
+        limits=Limits(
+            upload_bytes=settings.max_upload_bytes,
+            message_bytes=settings.max_message_bytes,
+            pixels=settings.max_pixels,
+            objects=settings.max_objects,
+            job_expiry_seconds=settings.job_expiry_seconds,
+        ),
+        tracker_options=_listed(TRACKER_OPTIONS, TRACKER_OPTIONS),
+        run_options=_listed(RUN_OPTIONS, RUN_OPTIONS),
     )
+
+
+def _listed(table: Mapping[str, Option], names: Iterable[str]) -> list[OptionInfo]:
+    return [
+        OptionInfo(
+            **vars(table[name]),
+            name=name,
+            type=_TYPES.get(table[name].kind, "text"),
+            choices=list(get_args(table[name].kind)),
+        )
+        for name in names
+    ]

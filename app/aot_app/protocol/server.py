@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+from pydantic import Field
+
 from aot_app.protocol.common import Answer
 
 
@@ -25,11 +27,24 @@ class ClickStatus(Answer):
     reason: str | None
 
 
+class OptionInfo(Answer):
+    """Enough to draw a control for an option."""
+
+    name: str
+    help: str
+    type: Literal["boolean", "integer", "number", "text"]
+    default: bool | int | float | str | None = Field(description="`auto` is the model's own value.")
+    choices: list[str]
+    least: int | None
+    most: int | None
+
+
 class Export(Answer):
     name: str
     file_name: str
     media_type: str
     description: str
+    options: list[OptionInfo] = Field([])
 
 
 class Limits(Answer):
@@ -37,6 +52,7 @@ class Limits(Answer):
     message_bytes: int
     pixels: int
     objects: int
+    job_expiry_seconds: float | None = None
 
 
 class Info(Answer):
@@ -44,6 +60,8 @@ class Info(Answer):
     clicks: ClickStatus
     exports: list[Export]
     limits: Limits
+    tracker_options: list[OptionInfo] = Field([])
+    run_options: list[OptionInfo] = Field([])
 
 
 class Auth(Answer):

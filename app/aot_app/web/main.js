@@ -1,9 +1,10 @@
 // Shows the view that the address names: #/, #/jobs/ID/FRAME or #/live.
 
-import { call, Problem } from "./lib/api.js";
+import { call, Problem, promptly } from "./lib/api.js";
 import { element, shell } from "./lib/dom.js";
 import { showEditor } from "./editor/editor.js";
 import { showHome } from "./home/home.js";
+import { closeDialogs } from "./lib/questions.js";
 import { signIn } from "./lib/sign-in.js";
 import { bindButtonKeys } from "./lib/shortcuts.js";
 import { showLive } from "./live/live.js";
@@ -11,7 +12,7 @@ import { clearErrors, showError } from "./lib/toasts.js";
 
 let leaving = new AbortController();
 
-/** A view gets `{info, signal, mount}`, and stops all that it started when `signal` aborts. */
+/** A view gets `{info, signal, mount, reopen}`, and stops all that it started when `signal` aborts. */
 async function route() {
   leaving.abort();
   const { signal } = (leaving = new AbortController());
@@ -20,6 +21,8 @@ async function route() {
   shell.videosTab.ariaCurrent = live ? null : "page";
   shell.liveTab.ariaCurrent = live ? "page" : null;
   shell.main.replaceChildren();
+  document.title = "aot-runtime";
+  closeDialogs();
   clearErrors();
 
   const mount = (root, title) => {
@@ -31,7 +34,7 @@ async function route() {
   };
   try {
     await signIn();
-    const view = { info: await call("GET", "v1/info", { signal }), signal, mount };
+    const view = { info: await call("GET", "v1/info", promptly(signal)), signal, mount, reopen: route };
     if (jobId) await showEditor(view, jobId, Number(frame ?? 0));
     else await (live ? showLive : showHome)(view);
   } catch (error) {
@@ -60,5 +63,6 @@ addEventListener("unhandledrejection", (event) => {
 // A browser would leave the page to open a dropped file.
 for (const type of ["dragover", "drop"]) addEventListener(type, (event) => event.preventDefault());
 shell.showKeys.onclick = () => shell.keysDialog.showModal();
+history.scrollRestoration = "manual"; // a view is empty when the browser would scroll it
 addEventListener("hashchange", route);
 route();

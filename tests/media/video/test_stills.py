@@ -8,7 +8,7 @@ import pytest
 
 from aot import InputError, LimitError
 from aot.media import open_video
-from aot.media.masks.frame_names import frame_of
+from aot.media.masks.frame_names import FrameNames
 from aot.media.video import frame_files
 from aot.media.video.pictures import decode_image
 from tests.media.clips import (
@@ -183,6 +183,10 @@ def test_a_name_in_a_zip_never_becomes_a_path(tmp_path):
         write_zip(tmp_path / "a.zip", {"../../C:a\nb.png": png(0), f"../../{'é' * 300}.png": png(1)})
     )
     assert footage.frame_names == ["C_a_b", "é" * 100]
+
+
+def frame_of(name, footage):
+    return FrameNames(footage, "clip").plain(name)
 
 
 def test_the_frame_that_a_masks_name_means_in_a_video_file(tmp_path):

@@ -9,16 +9,16 @@ const MAX_ID = 65535;
 
 export class Objects {
   selected = null;
-  #entries = new Map(); // id → {id, name, savedName, shaped, row}
+  #entries = new Map(); // id → {id, name, savedName, shaped, meant, row}
   #usedIds = new Set();
   #ui;
   #limit;
   #handlers;
 
-  /** `ui` has the `objects` list and the `add` button. `handlers` are `onChange()`, `onRename(id, name)`, `onDelete(id)`. */
+  /** `ui` has the `objects` list and the `add` button. `handlers` are `onChange()`, `onRename(object)`, `onDelete(id)`. */
   constructor(ui, limit, signal, handlers) {
     [this.#ui, this.#limit, this.#handlers] = [ui, limit, handlers];
-    ui.add.onclick = () => this.select(this.#create().id);
+    ui.add.onclick = () => this.select(Object.assign(this.#create(), { meant: true }).id);
     const pick = (index) => [index + 1, () => this.#all[index] && this.select(this.#all[index].id)];
     bindKeys(signal, Object.fromEntries(Array.from({ length: 9 }, (_, index) => pick(index))));
   }
@@ -27,13 +27,29 @@ export class Objects {
     return [...this.#entries.values()].sort((a, b) => a.id - b.id);
   }
 
-  /** What the user typed for an object, or null. */
-  givenName(id) {
-    return this.#entries.get(id)?.name ?? null;
+  /** The selected object's `{id, name}`, for a mark. Read `id` late: `makeWay` may change it. */
+  take() {
+    return Object.assign(this.#entries.get(this.selected), { meant: true });
   }
 
   nameOf(id) {
-    return nameOf({ id, name: this.givenName(id) });
+    return nameOf(this.#entries.get(id) ?? { id });
+  }
+
+  /** Objects with these ids were made elsewhere. One that the user has begun here under the same id is another. */
+  makeWay(ids) {
+    this.reserve(ids);
+    for (const entry of this.#all.filter(({ id, shaped, meant }) => meant && !shaped && ids.includes(id))) {
+      const old = entry.id;
+      this.#drop(old);
+      this.#create(this.#freeId(), entry);
+      if (this.selected === old) this.selected = entry.id;
+    }
+  }
+
+  reset() {
+    for (const { id } of this.#all) this.#drop(id);
+    this.#usedIds.clear();
   }
 
   select(id) {
@@ -59,7 +75,7 @@ export class Objects {
       entry.shaped = true;
     }
     for (const entry of this.#all.filter(({ id, shaped }) => shaped && !ids.has(id))) {
-      entry.shaped = false;
+      entry.shaped = entry.meant = false;
       if (entry.id !== this.selected) this.#drop(entry.id);
     }
     if (!this.#entries.has(this.selected)) this.selected = (this.#all[0] ?? this.#create()).id;
@@ -70,11 +86,12 @@ export class Objects {
   }
 
   #renderRow({ id, name, shaped, row }, index, state, locked) {
-    const [pick, input, stateText, remove] = row.children;
+    const [pick, input, stateText, rename, remove] = row.children;
     const list = this.#ui.objects;
     if (list.children[index] !== row) list.insertBefore(row, list.children[index] ?? null);
     pick.ariaPressed = String(id === this.selected);
     pick.ariaLabel = `Select ${this.nameOf(id)}`;
+    rename.ariaLabel = `Rename ${this.nameOf(id)}`;
     remove.ariaLabel = `Delete ${this.nameOf(id)}`;
     setEnabled(remove, !locked && (shaped || this.#entries.size > 1));
     if (document.activeElement !== input) input.value = name ?? "";
@@ -88,36 +105,57 @@ export class Objects {
     for (let id = 1; ; id++) if (!this.#usedIds.has(id)) return id;
   }
 
-  #create(id = this.#freeId()) {
+  #create(id = this.#freeId(), entry = { name: null, savedName: null, shaped: false, meant: false }) {
     const input = element("input", {
       placeholder: nameOf({ id }),
-      title: "Give it a name",
+      title: "Double-click to rename",
       ariaLabel: `Name of object ${id}`,
       maxLength: 200,
     });
+    const rename = () => {
+      input.focus();
+      input.select();
+    };
     const row = element(
       "li",
       { onclick: ({ target }) => remove.contains(target) || this.select(id) },
       element("button", { className: "swatch" }, String(id)),
       input,
       element("span", { className: "muted figures" }),
+      iconButton("pencil", "", rename),
     );
     const remove = row.appendChild(iconButton("trash", "", () => this.#delete(entry)));
-    const entry = { id, name: null, savedName: null, shaped: false, row };
+    Object.assign(entry, { id, row });
     row.style.setProperty("--colour", colourOf(id));
+    // The name fills most of the row. A click there only picks the object, so that the next key is a shortcut.
+    input.onmousedown = (event) => {
+      if (document.activeElement === input) return;
+      event.preventDefault();
+      document.activeElement.blur();
+    };
+    input.ondblclick = () => document.activeElement === input || rename();
     input.onkeydown = (event) => {
       if (event.key === "Escape") input.value = entry.name ?? "";
       if (!["Enter", "Escape"].includes(event.key) || event.isComposing) return;
       event.preventDefault();
       row.firstChild.focus();
     };
-    input.onchange = () => {
-      entry.name = input.value.trim() || null;
-      this.#handlers.onRename(id, entry.name);
-    };
+    input.onchange = () => this.#rename(entry, input.value.trim() || null);
     this.#entries.set(id, entry);
     this.#usedIds.add(id);
     return entry;
+  }
+
+  async #rename(entry, name) {
+    Object.assign(entry, { name, meant: true });
+    try {
+      await this.#handlers.onRename(entry);
+    } catch (error) {
+      if (entry.name === name) entry.row.querySelector("input").value = (entry.name = entry.savedName) ?? "";
+      throw error;
+    } finally {
+      this.#handlers.onChange();
+    }
   }
 
   async #delete({ id, shaped }) {

@@ -56,7 +56,11 @@ export class Stage {
   show(scene) {
     this.#scene = scene;
     this.#canvas.hidden = !scene;
-    if (!scene) return;
+    if (!scene) {
+      this.gesture = null;
+      this.#unsaved.clear();
+      return;
+    }
     this.#canvas.ariaLabel = scene.label;
     this.#canvas.classList.toggle("locked", scene.locked);
     this.#holder.style.setProperty("--aspect", scene.size.width / scene.size.height);

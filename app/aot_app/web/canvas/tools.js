@@ -1,7 +1,7 @@
 // The toolbar: which tool is in hand, and why clicks cannot be had when they cannot.
 
 import { call } from "../lib/api.js";
-import { fromTemplate, setEnabled, setText } from "../lib/dom.js";
+import { setEnabled, setText } from "../lib/dom.js";
 import { isStroke } from "./gestures.js";
 import { bindKeys } from "../lib/shortcuts.js";
 import { sleep } from "../lib/tasks.js";
@@ -20,29 +20,26 @@ export class Tools {
   tool = "click";
   masksHidden = false;
   #chosen = "click";
-  #ui = fromTemplate("tools");
+  #ui;
   #clicks;
-  #note;
 
-  /** `slots` has the places for the `tools`, the `clicksNote` and the `hide` button. */
-  constructor(slots, info, signal, onChange) {
-    const { root, group, size } = this.#ui;
+  constructor(ui, info, signal, onChange) {
+    const { tools, size, hide } = ui;
     const changed = () => {
       this.#render();
       onChange();
     };
-    [this.#clicks, this.#note] = [info.clicks, slots.clicksNote];
-    slots.tools.replaceWith(root);
-    for (const button of group.children) {
+    [this.#ui, this.#clicks] = [ui, info.clicks];
+    for (const button of tools.children) {
       button.onclick = () => {
         this.#chosen = button.value;
         changed();
       };
     }
-    slots.hide.ariaPressed = "false";
-    slots.hide.onclick = () => {
+    hide.ariaPressed = "false";
+    hide.onclick = () => {
       this.masksHidden = !this.masksHidden;
-      slots.hide.ariaPressed = String(this.masksHidden);
+      hide.ariaPressed = String(this.masksHidden);
       changed();
     };
     size.oninput = changed;
@@ -68,7 +65,11 @@ export class Tools {
   async #awaitClicks(signal, changed) {
     while (this.#clicks.status === "loading") {
       await sleep(POLL_MS);
-      this.#clicks = (await call("GET", "v1/info", { signal })).clicks;
+      try {
+        this.#clicks = (await call("GET", "v1/info", { signal })).clicks;
+      } catch (error) {
+        if (!error.passing) throw error;
+      }
       changed();
     }
   }
@@ -77,14 +78,14 @@ export class Tools {
     const { status, reason } = this.#clicks;
     const usable = (tool) => status === "ready" || isStroke({ tool });
     this.tool = usable(this.#chosen) ? this.#chosen : "brush";
-    for (const button of this.#ui.group.children) {
+    for (const button of this.#ui.tools.children) {
       button.ariaPressed = String(button.value === this.tool);
       setEnabled(button, usable(button.value));
     }
     this.#ui.sizeField.hidden = !isStroke(this);
-    this.#note.hidden = status === "ready";
+    this.#ui.clicksNote.hidden = status === "ready";
     const why =
       status === "loading" ? "The click model is still loading." : `Clicks are unavailable. ${reason}`;
-    setText(this.#note, `${why} You can mark objects with the brush.`);
+    setText(this.#ui.clicksNote, `${why} You can mark objects with the brush.`);
   }
 }

@@ -1,27 +1,39 @@
-// The dialog of a job's files.
+// The dialog of a job's files, each with the options that its format takes.
 
 import { request } from "../lib/api.js";
-import { element } from "../lib/dom.js";
+import { element, setText } from "../lib/dom.js";
+import { fieldFor, valuesIn } from "../lib/fields.js";
 import { icon } from "../lib/icons.js";
+import { frames, sentence } from "../lib/words.js";
 
 export function setUpDownloads(ui, job, exports) {
   const files = [
     { path: "masks.zip", file_name: "masks.zip", description: "The masks, as DAVIS palette PNGs" },
     { path: "overlay.mp4", file_name: "overlay.mp4", description: "The video with its masks drawn on" },
-    { path: "result.json", file_name: "result.json", description: "Boxes, scores and masks as JSON" },
+    { path: "result.json", file_name: "result.json", description: "Boxes, areas, scores and cuts; no masks" },
     ...exports
       .filter(({ name }) => name !== "davis") // the same file as masks.zip
-      .map((format) => ({ ...format, path: `exports/${format.name}` })),
+      .map((format) => ({ ...format, path: `exports/${format.name}`, named: true })),
   ];
 
-  async function save(button, { path, file_name: fileName }) {
-    const href = `${job.path}/${path}`;
+  function say(notices) {
+    const text = job.data.stale.length
+      ? `${sentence(frames(job.data.stale))}: not tracked since your last change.`
+      : "";
+    setText(ui.staleNote, notices.join(" ") || text);
+    ui.staleNote.hidden = !ui.staleNote.textContent;
+  }
+
+  async function save(item, { path, file_name: fileName, named }) {
+    const [button, query] = [item.firstChild, String(new URLSearchParams(valuesIn(item)))];
+    const href = `${job.path}/${path}${query && `?${query}`}`;
     ui.downloadError.textContent = "";
     button.ariaBusy = button.ariaDisabled = "true";
     try {
       // One byte first: the server makes the file now, and a failure comes here rather than to the download bar.
-      await request("GET", href, { headers: { Range: "bytes=0-0" }, cache: "no-store" }).catch(unlessEmpty);
-      element("a", { href, download: fileName }).click();
+      const answer = await request("GET", href, { headers: { Range: "bytes=0-0" } }).catch(unlessEmpty);
+      say(JSON.parse(answer?.headers.get("AOT-Notices") ?? "[]"));
+      element("a", { href, download: named ? "" : fileName }).click();
     } catch (error) {
       if (!ui.downloads.open) throw error;
       ui.downloadError.textContent = error.message;
@@ -35,16 +47,27 @@ export function setUpDownloads(ui, job, exports) {
       element("strong", {}, file.file_name),
       element("span", { className: "muted" }, file.description),
     ];
-    const button = element(
-      "button",
-      { type: "button", onclick: () => save(button, file) },
-      ...words,
-      icon("download"),
+    const item = element(
+      "li",
+      {},
+      element("button", { onclick: () => save(item, file) }, ...words, icon("download")),
     );
-    ui.files.append(element("li", {}, button));
+    if (file.options?.length) {
+      const summary = element("summary", { ariaLabel: `Options of ${file.name}` }, "Options");
+      item.append(
+        element(
+          "details",
+          {},
+          summary,
+          element("div", { className: "fields" }, ...file.options.map(fieldFor)),
+        ),
+      );
+    }
+    ui.files.append(item);
   }
+  ui.closeDownloads.onclick = () => ui.downloads.close();
   ui.download.onclick = () => {
-    ui.staleNote.hidden = job.data.stale_from === null;
+    say([]);
     ui.downloadError.textContent = "";
     ui.downloads.showModal();
   };

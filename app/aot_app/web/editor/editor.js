@@ -1,8 +1,11 @@
 // The view of one job. It joins the parts, and draws them again whenever one of them changes.
 
-import { acceptDrops, chooseFiles, fromTemplate, setEnabled, setText } from "../lib/dom.js";
+import { fromTemplate, setEnabled, setText } from "../lib/dom.js";
 import { setUpDownloads } from "./downloads.js";
 import { Edits } from "./edits.js";
+import { acceptDrops, chooseFiles } from "../lib/files.js";
+import { deleteJob } from "../lib/jobs.js";
+import { keepFresh } from "../lib/tabs.js";
 import { setIcon } from "../lib/icons.js";
 import { Job } from "./job.js";
 import { bindKeys } from "../lib/shortcuts.js";
@@ -12,15 +15,15 @@ import { Stage } from "../canvas/stage.js";
 import { renderFindings, renderSummary } from "./summary.js";
 import { Timeline } from "./timeline.js";
 import { Tools } from "../canvas/tools.js";
-import { clock } from "../lib/words.js";
+import { clock, frames } from "../lib/words.js";
 
 const ADDRESS_DELAY_MS = 300; // browsers limit how often the address may change
 const LONG_STEP = 10;
 
-export async function showEditor({ info, signal, mount }, id, firstFrame) {
+export async function showEditor({ info, signal, mount, reopen }, id, firstFrame) {
   const job = new Job(id, signal);
   await job.refresh();
-  const ui = fromTemplate("editor");
+  const ui = fromTemplate("workspace", "editor");
   let following = job.active && !firstFrame; // whether the picture keeps up with a run
   let wasActive = job.active;
   let addressTimer;
@@ -30,16 +33,14 @@ export async function showEditor({ info, signal, mount }, id, firstFrame) {
   const tools = new Tools(ui, info, signal, renderFrame);
   const objects = new Objects(ui, info.limits.objects, signal, {
     onChange: render,
-    onRename: (object, name) => edits.rename(object, name),
+    onRename: (object) => edits.rename(object),
     onDelete: (object) => edits.remove(player.frame, object),
   });
   const stage = new Stage(ui.stage, tools, signal, {
     onStart: () => player.pause(),
-    onMark: (gesture) => edits.mark(player.shown, selected(), gesture),
+    onMark: (gesture) => edits.mark(player.shown, objects.take(), gesture),
   });
   const timeline = new Timeline(ui.timeline, job, objects, signal, go);
-
-  const selected = () => ({ id: objects.selected, name: objects.givenName(objects.selected) });
 
   function go(frame) {
     following = false;
@@ -85,8 +86,7 @@ export async function showEditor({ info, signal, mount }, id, firstFrame) {
     addressTimer = setTimeout(rememberFrame, ADDRESS_DELAY_MS);
     if (!shown) return;
 
-    const { stale_from: staleFrom, revision } = job.data;
-    ui.badge.hidden = job.active || !revision || staleFrom === null || shown.frame < staleFrom;
+    ui.badge.hidden = job.active || !job.data.revision || !job.isStale(shown.frame);
     setText(ui.badge, shown.records.length ? "Track again to update" : "Not tracked yet");
     setText(ui.position, `/ ${player.last} · ${clock(shown.time)}`);
     stage.show({
@@ -96,7 +96,7 @@ export async function showEditor({ info, signal, mount }, id, firstFrame) {
       shapes: job.shapes(shown.frame, shown.records),
       nameOf: (object) => objects.nameOf(object),
       selected: objects.selected,
-      clicks: edits.clicksOn(shown.frame, objects.selected),
+      clicks: edits.history.clicksOn(job.state, shown.frame, objects.selected),
       locked: job.active,
     });
   }
@@ -111,11 +111,12 @@ export async function showEditor({ info, signal, mount }, id, firstFrame) {
     setEnabled(ui.end, free && said !== "removed" && marked[0] < frame);
     setEnabled(
       ui.clear,
-      free && (said === "removed" ? job.framesWith("removed", object).includes(frame) : said),
+      free && (said === "removed" ? job.framesWith("removed", object).includes(frame) : Boolean(said)),
     );
     for (const button of [ui.maskFile, ui.shapeFile]) setEnabled(button, free);
-    setEnabled(ui.undo, free && edits.canUndo);
-    setEnabled(ui.redo, free && edits.canRedo);
+    for (const way of ["undo", "redo"]) setEnabled(ui[way], free && Boolean(edits.history.next(way)));
+    const hidden = job.hidden.filter((one) => one.object === object).map(({ start, end }) => [start, end]);
+    setText(ui.hiddenOn, hidden.length ? `Hidden on ${frames(hidden)}` : "");
   }
 
   function render() {
@@ -126,6 +127,7 @@ export async function showEditor({ info, signal, mount }, id, firstFrame) {
     timeline.draw();
   }
 
+  job.onForeignObjects = (ids) => objects.makeWay(ids);
   job.onChange = () => {
     const newest = job.data.progress?.frame ?? null;
     if (job.active && !wasActive) following = true;
@@ -136,7 +138,7 @@ export async function showEditor({ info, signal, mount }, id, firstFrame) {
     render();
   };
 
-  const step = (frames) => () => go(player.frame + frames);
+  const step = (count) => () => go(player.frame + count * job.data.stride);
   ui.previous.onclick = step(-1);
   ui.next.onclick = step(1);
   ui.play.onclick = () => {
@@ -148,18 +150,32 @@ export async function showEditor({ info, signal, mount }, id, firstFrame) {
     ui.frame.value = player.frame;
   };
   ui.track.onclick = () => edits.toggleRun();
-  ui.undo.onclick = async () => go(await edits.undo());
-  ui.redo.onclick = async () => go(await edits.redo());
-  ui.absent.onclick = () => edits.toggleAbsent(player.frame, objects.selected);
+  ui.undo.onclick = async () => go(await edits.travel("undo"));
+  ui.redo.onclick = async () => go(await edits.travel("redo"));
+  ui.absent.onclick = () =>
+    edits.toggleAbsent(
+      player.shown?.frame === player.frame ? player.shown : { frame: player.frame, records: [] },
+      objects.selected,
+    );
   ui.end.onclick = () => edits.remove(player.frame, objects.selected, player.frame);
   ui.clear.onclick = () => edits.clear(player.frame, objects.selected);
-  const loadMask = ([file]) => edits.loadFile(player.frame, file);
-  ui.maskFile.onclick = () => chooseFiles(false, loadMask);
-  ui.shapeFile.onclick = () => chooseFiles(false, ([file]) => edits.loadFile(player.frame, file, selected()));
-  acceptDrops(ui.stage, signal, loadMask);
+  const loadMasks = (files) => edits.loadFiles(player.frame, files);
+  ui.maskFile.onclick = () => chooseFiles("files", loadMasks);
+  ui.shapeFile.onclick = () =>
+    chooseFiles("file", (files) => edits.loadFiles(player.frame, files, objects.take()));
+  ui.backward.onclick = () => edits.trackEachBackwards();
+  ui.toRemarks.onclick = () => ui.remarks.focus();
+  ui.deleteJob.onclick = async () => (await deleteJob(job.data)) && (location.hash = "#/");
+  acceptDrops(ui.stage, signal, loadMasks);
+  keepFresh(signal, () =>
+    job.refresh().catch((error) => {
+      if (error.status === 404) reopen();
+      else if (!error.passing) throw error;
+    }),
+  );
   setUpDownloads(ui, job, info.exports);
   bindKeys(signal, {
-    " ": () => ui.play.click(),
+    " ": ({ repeat }) => repeat || ui.play.click(),
     ArrowLeft: step(-1),
     ArrowRight: step(1),
     PageUp: step(-LONG_STEP),

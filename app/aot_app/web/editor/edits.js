@@ -1,22 +1,24 @@
-// The user's edits of a job, saved one after another, with undo.
+// The user's edits of a job. Each is one request, made for the version of the labels that it was worked out from.
 
 import { Problem } from "../lib/api.js";
 import { afterClick, afterStroke, isStroke } from "../canvas/gestures.js";
+import { base64Of } from "../lib/files.js";
+import { History } from "./history.js";
 import { encode } from "../lib/masks.js";
+import { confirmed, settling } from "../lib/questions.js";
+import { tell } from "../lib/tabs.js";
 import { queue } from "../lib/tasks.js";
 import { clearErrors, showRemark } from "../lib/toasts.js";
+import { unsaved } from "../lib/unsaved.js";
+import { frames, list, nameOf } from "../lib/words.js";
 
-const MAX_UNDO = 200;
+const ATTEMPTS = 5; // while other tabs keep changing the labels
 
-const same = (one, other) => JSON.stringify(one) === JSON.stringify(other);
-const annotation = (id, rle) => ({ id, segmentation: rle });
+const declined = () => new DOMException("Declined", "AbortError");
 
 export class Edits {
-  // A step is `{frame, before, after}`. Each side has the `labels` of the frames that changed, and all `clicks`.
-  #done = [];
-  #undone = [];
-  #clicks = {}; // "frame:id" → the clicks that gave that shape
-  #enqueue = queue();
+  history = new History();
+  #inTurn = queue();
   #job;
   #onChange;
 
@@ -24,62 +26,72 @@ export class Edits {
     [this.#job, this.#onChange] = [job, onChange];
   }
 
-  get canUndo() {
-    return this.#done.length > 0;
-  }
-
-  get canRedo() {
-    return this.#undone.length > 0;
-  }
-
-  clicksOn(frame, id) {
-    return this.#clicks[`${frame}:${id}`];
-  }
-
   /** `shown` is the frame that the gesture was made on, with its tracked `records`. `object` is `{id, name}`. */
   mark({ frame, records }, object, gesture) {
-    const [job, { id }] = [this.#job, object];
-    return this.#edit(frame, id, async () => {
+    const job = this.#job;
+    return this.#edit(frame, object, async () => {
+      const { id } = object;
       const shape = job.shapes(frame, records).get(id) ?? [];
+      job.keepPrediction(frame, records, id);
       if (isStroke(gesture)) {
         const mask = afterStroke(shape, gesture);
-        if (same(mask, shape)) return;
-        if (mask.length) await this.#put(frame, object, { json: annotation(id, encode(mask, job.size)) });
-        else await this.#rubOut(frame, id);
-        return;
+        if (String(mask) === String(shape)) return { edits: [] };
+        if (mask.length) return { edits: [{ op: "shape", frame, id, rle: encode(mask, job.size) }] };
+        // An object that lives on other frames is absent from this one.
+        const elsewhere = job.framesWith("objects", id).some((other) => other !== frame);
+        return { edits: [{ op: elsewhere ? "absent" : "clear", frame, id }] };
       }
-      const clicks = afterClick(this.clicksOn(frame, id), gesture, shape, job.size);
+      const clicks = afterClick(this.history.clicksOn(job.state, frame, id), gesture, shape, job.size);
       const { area, rle } = await job.call("POST", `/frames/${frame}/select`, { json: clicks });
       if (!area) throw new Problem("No object was found there. Try another spot, a box or the brush.");
-      await this.#put(frame, object, { json: annotation(id, rle) });
-      return clicks;
+      return { edits: [{ op: "shape", frame, id, rle }], clicks };
     });
   }
 
-  /** With an `object`, all that the file marks is that one. */
-  loadFile(frame, file, object = null) {
-    return this.#edit(frame, object?.id, () => this.#put(frame, object, { body: file }));
+  /** With an `object`, all that the files mark is that one. */
+  async loadFiles(frame, given, object = null) {
+    const files = await Promise.all(
+      given.map(async ({ file, path }) => ({ name: path, data: await base64Of(file) })),
+    );
+    const attempt = (chosen) =>
+      this.#edit(frame, object, () => ({
+        edits: [{ op: "files", frame, files, id: object?.id, ...chosen }],
+      }));
+    return settling(attempt, (option) => option === "mask_kind");
   }
 
   /** Says that the object is not on this frame, or takes that back. */
-  toggleAbsent(frame, id) {
-    const absent = () => this.#job.saidOf(id, frame) === "absent";
-    return this.#edit(frame, id, () => (absent() ? this.#clear(frame, id) : this.#setAbsent(frame, id)));
+  toggleAbsent({ frame, records }, id) {
+    const op = this.#job.saidOf(id, frame) === "absent" ? "clear" : "absent";
+    this.#job.keepPrediction(frame, records, id);
+    return this.#edit(frame, { id }, () => ({ edits: [{ op, frame, id }] }));
   }
 
   clear(frame, id) {
-    return this.#edit(frame, id, () => this.#clear(frame, id));
+    return this.#edit(frame, { id }, () => ({ edits: [{ op: "clear", frame, id }] }));
   }
 
   /** From frame `start` on, which by default is everywhere. */
-  remove(frame, id, start = 0) {
-    return this.#edit(frame, id, () => this.#remove(id, start));
+  remove(frame, id, start) {
+    return this.#edit(frame, { id }, async () => {
+      const later = ["objects", "absent"]
+        .flatMap((kind) => this.#job.framesWith(kind, id))
+        .filter((at) => at >= start);
+      if (later.length) {
+        const where = frames(later.sort((a, b) => a - b).map((at) => [at, at]));
+        const title = `Remove ${this.#nameOf(id)} from here?`;
+        if (!(await confirmed(title, `What you said of it on ${where} is erased.`, "Remove")))
+          throw declined();
+      }
+      return { edits: [{ op: "remove", id, start }] };
+    });
   }
 
-  rename(id, name) {
+  rename(object) {
     return this.#enqueue(async () => {
+      const { id, name } = object;
       if (!this.#job.has(id)) return; // it goes with the first shape
-      await this.#job.call("PATCH", `/objects/${id}`, { json: { name } });
+      await this.#job.call("PATCH", "/labels", { json: { edits: [{ op: "name", id, name }] } });
       await this.#job.refresh();
     });
   }
@@ -87,117 +99,85 @@ export class Edits {
   /** Starts a run once the edits before it are saved, or stops the one that is going. */
   toggleRun() {
     const action = this.#job.active ? "/cancel" : "/track";
-    clearErrors();
     return this.#enqueue(async () => {
-      if (action === "/track" && this.#job.active) return; // a double click
+      if (action === "/track" && this.#job.active) return;
       await this.#job.call("POST", action);
-      await this.#job.refreshLabels();
+      await this.#job.refresh();
     });
   }
 
-  /** Resolves to the frame where the step was made, if there was one. */
-  undo() {
-    return this.#travel(this.#done, this.#undone, "before");
-  }
-
-  redo() {
-    return this.#travel(this.#undone, this.#done, "after");
-  }
-
-  #travel(from, to, side) {
-    clearErrors();
+  trackEachBackwards() {
     return this.#enqueue(async () => {
-      const step = from.at(-1);
+      await this.#job.call("PATCH", "", { json: { backward: "each" } });
+      await this.#job.refresh();
+    });
+  }
+
+  /** `way` is "undo" or "redo". Resolves to the frame where the step was made, if there was one. */
+  travel(way) {
+    return this.#enqueue(async () => {
+      const step = this.history.next(way);
       if (!step) return undefined;
-      await this.#restore(step[side].labels);
-      this.#clicks = step[side].clicks;
-      to.push(from.pop());
+      await this.#save(() => ({ edits: this.history.editsFor(way, this.#job.state) }));
+      this.history.move(way);
       this.#onChange();
       return step.frame;
     });
   }
 
-  /** `change` saves an edit, and resolves to the clicks behind the new shape if it has any. */
-  #edit(frame, id, change) {
+  #enqueue(task) {
     clearErrors();
+    return unsaved(this.#inTurn(task)).finally(() => tell("job"));
+  }
+
+  /** `compose()` gives `{edits, clicks}` for the labels as they then are. `object` is the one meant, if one is. */
+  #edit(frame, object, compose) {
     return this.#enqueue(async () => {
-      const old = this.#job.labels;
-      const clicks = await change();
-      await this.#job.refreshLabels();
-      const now = this.#job.labels;
-      const frames = [...new Set([...old.keys(), ...now.keys()])].filter(
-        (at) => !same(old.get(at), now.get(at)),
-      );
-      if (!frames.length && !clicks) return;
-      const side = (labels) => ({ labels: frames.map((at) => [at, labels.get(at)]), clicks: this.#clicks });
-      const before = side(old);
-      this.#renewClicks(frame, id, clicks);
-      this.#done.push({ frame, before, after: side(now) });
-      this.#done.splice(0, this.#done.length - MAX_UNDO);
-      this.#undone.length = 0;
+      const job = this.#job;
+      const { before, after, clicks } = await this.#save(async () => {
+        const made = await compose();
+        if (made.edits.length && object?.name && !job.has(object.id))
+          made.edits.push({ op: "name", id: object.id, name: object.name });
+        await this.#askAboutLosses(frame, object?.id, made.edits);
+        return made;
+      });
+      this.history.add({ frame, id: object?.id, before, after, clicks });
       this.#onChange();
     });
   }
 
-  /** Clicks go when their shape does. An edit of no one object, a mask file, replaces all shapes of its frame. */
-  #renewClicks(frame, id, clicks) {
-    const kept = Object.entries(this.#clicks).filter(([key]) => {
-      const [at, owner] = key.split(":").map(Number);
-      return !(at === frame && owner === (id ?? owner)) && this.#job.saidOf(owner, at) === "marked";
-    });
-    this.#clicks = { ...Object.fromEntries(kept), ...(clicks && { [`${frame}:${id}`]: clicks }) };
-  }
-
-  async #put(frame, object, content) {
+  async #save(compose) {
     const job = this.#job;
-    const isNew = object && !job.has(object.id);
-    const { notices } = await job.call(
-      "PUT",
-      `/labels/${frame}${object ? `?object=${object.id}` : ""}`,
-      content,
-    );
-    notices.forEach(showRemark);
-    if (isNew) await job.call("PATCH", `/objects/${object.id}`, { json: { name: object.name } });
-  }
-
-  /** Nothing is left of a shape: an object that lives on other frames is absent from this one. */
-  #rubOut(frame, id) {
-    const elsewhere = this.#job.framesWith("objects", id).some((other) => other !== frame);
-    return elsewhere ? this.#setAbsent(frame, id) : this.#clear(frame, id);
-  }
-
-  async #setAbsent(frame, id) {
-    const absent = [...this.#job.framesWith("absent", id), frame];
-    await this.#job.call("PATCH", `/objects/${id}`, { json: { absent } });
-  }
-
-  async #clear(frame, id) {
-    await this.#job.call("DELETE", `/labels/${frame}?object=${id}`);
-  }
-
-  async #remove(id, start) {
-    await this.#job.call("DELETE", `/objects/${id}?start=${start}`);
-  }
-
-  /**
-   * Gives `[frame, labels]` pairs back their labels. A removal erases what follows it, so frames go in rising order.
-   * An absence needs its object's shape, which may come later, so they go twice.
-   */
-  async #restore(changes) {
-    const job = this.#job;
-    const wanted = [...new Map([...job.labels, ...changes])].sort(([one], [other]) => one - other);
-    for (const [frame, labels] of [...wanted, ...wanted]) {
-      const current = job.labels.get(frame);
-      if (same(current, labels)) continue;
-      const { objects = [], absent = [], removed = [] } = labels ?? {};
-      const shapes = objects.map(({ id, rle }) => annotation(id, rle));
-      const replaced = shapes.length && !current?.absent.length && !current?.removed.length;
-      if (current && !replaced) await job.call("DELETE", `/labels/${frame}`);
-      if (shapes.length) await this.#put(frame, null, { json: shapes });
-      await job.refreshLabels();
-      for (const id of absent.filter((id) => job.has(id))) await this.#setAbsent(frame, id);
-      for (const id of removed.filter((id) => job.has(id))) await this.#remove(id, frame);
-      if (absent.length || removed.length) await job.refreshLabels();
+    for (let attempt = 1; ; attempt++) {
+      try {
+        const before = job.state;
+        const { edits, clicks } = await compose();
+        if (!edits.length) return { before, after: before };
+        const { notices, state: after } = await job.save(before.version, edits);
+        notices.forEach(showRemark);
+        // The edit is saved. If the server goes away now, the job's own watch says so.
+        await job.refresh().catch(() => {});
+        return { before, after, clicks };
+      } catch (error) {
+        if (error.status !== 412 || attempt === ATTEMPTS) throw error;
+        await job.refresh();
+      }
     }
+  }
+
+  /** A shape may cover all of another object's only mark, and an object without a mark is gone. */
+  async #askAboutLosses(frame, meant, edits) {
+    const { state } = this.#job;
+    const onlyHere = ({ id }) =>
+      id !== meant && String(this.#job.framesWith("objects", id)) === String(frame);
+    if (!edits.some(({ op }) => op === "shape" || op === "files") || !state.objects.some(onlyHere)) return;
+    const { objects } = await this.#job.save(state.version, edits, true);
+    const lost = state.objects.filter(({ id }) => !objects.some((kept) => kept.id === id)).map(nameOf);
+    const text = `This takes the place of ${lost.length > 1 ? "their only marks" : "its only mark"}.`;
+    if (lost.length && !(await confirmed(`Delete ${list(lost)}?`, text, "Delete"))) throw declined();
+  }
+
+  #nameOf(id) {
+    return nameOf(this.#job.data.objects.find((object) => object.id === id) ?? { id });
   }
 }

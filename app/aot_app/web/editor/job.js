@@ -7,22 +7,29 @@ import { coalesced, sleep } from "../lib/tasks.js";
 const PAGE_FRAMES = 1000;
 const RETRY_MS = 1000;
 
+/** The tracker is sure only of what it was told. */
+const isGiven = ({ score }) => score === 1;
+
 export class Job {
   /** As the API gives it. */
   data = null;
-  /** Frame → that frame's labels, in rising order. */
-  labels = new Map();
+  /** `{version, labels, objects}`, where `labels` maps each frame to its own, in rising order. Replaced whole. */
+  state = { version: -1, labels: new Map(), objects: [] };
   /** Object id → an array, by frame, of scores; a hidden object's is null. */
   scores = new Map();
   findings = [];
+  cuts = [];
+  hidden = [];
   /** Changes whenever the masks may have. */
   masksVersion = 0;
   offline = false;
   onChange = () => {};
+  /** Is told the ids of objects that another tab or client has made. */
+  onForeignObjects = () => {};
   #signal;
   #watching = false;
-  #labelsWanted = 1; // counts the times that they may have changed
-  #labelsLoaded = 0;
+  #saving = null;
+  #predictions = new Map(); // "frame:id" → record
 
   constructor(id, signal) {
     [this.path, this.#signal] = [`v1/jobs/${id}`, signal];
@@ -38,7 +45,7 @@ export class Job {
 
   /** An estimate, until the server has counted. */
   get frameCount() {
-    return this.data.frame_count ?? this.data.progress?.total ?? 1;
+    return this.data.frame_count ?? this.data.start + this.data.stride * (this.data.progress?.total ?? 1);
   }
 
   /** Not tied to the view's signal: an edit that was made is saved, even if the user then leaves. */
@@ -50,9 +57,13 @@ export class Job {
     return this.data.objects.some((object) => object.id === id);
   }
 
+  isStale(frame) {
+    return this.data.stale.some(([first, last]) => first <= frame && frame <= (last ?? frame));
+  }
+
   framesWith(kind, id) {
     const has = (labels) => labels[kind].some((entry) => (entry.id ?? entry) === id);
-    return [...this.labels.values()].filter(has).map(({ frame }) => frame);
+    return [...this.state.labels.values()].filter(has).map(({ frame }) => frame);
   }
 
   /** What the user last said of an object, up to this frame: "marked", "absent", "removed" or null. */
@@ -64,33 +75,69 @@ export class Job {
 
   /** Id → mask: the tracked `records` of a frame, with what the user has said laid over them. */
   shapes(frame, records) {
-    const marked = (this.labels.get(frame)?.objects ?? []).map(({ id, rle }) => [id, decode(rle.counts)]);
+    const marked = (this.state.labels.get(frame)?.objects ?? []).map(({ id, rle }) => [
+      id,
+      decode(rle.counts),
+    ]);
     const tracked = records
       .filter(({ id }) => this.has(id) && !this.saidOf(id, frame))
+      // A mark that has been taken back stays in the records until the frame is tracked again.
+      .map((one) => (isGiven(one) && this.isStale(frame) ? this.#predictions.get(`${frame}:${one.id}`) : one))
+      .filter(Boolean)
       .map(({ id, rle }) => [id, marked.reduce((mask, [, over]) => without(mask, over), decode(rle.counts))]);
     return new Map([...tracked, ...marked]);
   }
 
-  refreshLabels() {
-    this.#labelsWanted++;
-    return this.refresh();
+  /** Remembers what the model made of an object, before a mark takes its place in the records. */
+  keepPrediction(frame, records, id) {
+    const record = records.find((one) => one.id === id);
+    if (record && !isGiven(record)) this.#predictions.set(`${frame}:${id}`, record);
+  }
+
+  /** Sends edits that were worked out from `version`, and resolves to the server's list and its state. */
+  save(version, edits, dryRun = false) {
+    const options = { json: { edits }, headers: { "If-Match": `"${version}"` } };
+    const saved = this.call("PATCH", `/labels?dry_run=${dryRun}`, options).then((list) => ({
+      ...list,
+      state: dryRun ? null : this.#adopt(list),
+    }));
+    this.#saving = saved.catch(() => {});
+    return saved;
+  }
+
+  /** Takes the server's list of labels, unless it is older than ours, and gives it as a state. */
+  #adopt({ version, labels, objects }) {
+    const state = { version, objects, labels: new Map(labels.map((entry) => [entry.frame, entry])) };
+    if (version > this.state.version) this.state = state;
+    return state;
   }
 
   refresh = coalesced(async () => {
-    const [old, wanted] = [this.data, this.#labelsWanted];
-    const withLabels = wanted > this.#labelsLoaded;
-    const [data, labels] = await Promise.all([this.#get(""), withLabels && this.#get("/labels")]);
+    const [old, data] = [this.data, await this.#get("")];
+    if (data.labels_version > this.state.version) {
+      const list = await this.#get("/labels");
+      await this.#saving; // an edit of our own may be in that list
+      const isNew = (id) =>
+        list.version > this.state.version && !this.state.objects.some((one) => one.id === id);
+      this.onForeignObjects(list.objects.map(({ id }) => id).filter(isNew));
+      this.#adopt(list);
+    }
     const revised = data.revision !== old?.revision;
-    const made = revised ? {} : madeSince(old.progress, data.progress);
+    const made = revised ? {} : madeSince(old.progress, data.progress, data.stride);
     const scores = revised ? new Map() : this.scores;
     if (made) await this.#loadScores(scores, made);
-    if (revised && data.revision) this.findings = (await this.#get("/review")).review;
-    if (labels) this.labels = new Map(labels.labels.map((entry) => [entry.frame, entry]));
-    this.#labelsLoaded = wanted;
-    if (made || data.status !== old.status) this.masksVersion++;
+    if (made || data.status !== old.status || String(data.stale) !== String(old.stale)) this.masksVersion++;
     Object.assign(this, { data, scores, offline: false });
+    if (revised && data.revision) this.#loadReview();
     this.onChange();
     this.#watch();
+  });
+
+  /** Nothing waits for it: the server may first have to look through the video for cuts. */
+  #loadReview = coalesced(async () => {
+    const { review, cuts, hidden } = await this.#get("/review");
+    Object.assign(this, { findings: review, cuts, hidden });
+    this.onChange();
   });
 
   #get(path) {
@@ -152,9 +199,9 @@ export class Job {
 }
 
 /** A range that holds the frames made between two readings of a run, which may have turned round; or null. */
-function madeSince(before, now) {
+function madeSince(before, now, stride) {
   const sameRun = before?.revision === now?.revision && before?.done > 0;
-  const fresh = (now?.done ?? 0) - (sameRun ? before.done : 0);
+  const fresh = stride * ((now?.done ?? 0) - (sameRun ? before.done : 0));
   if (fresh <= 0) return null;
   const ends = sameRun ? [before.frame, now.frame] : [now.frame + fresh, now.frame];
   return { start: Math.max(0, Math.min(...ends) - fresh), end: Math.max(...ends) };

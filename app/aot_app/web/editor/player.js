@@ -39,11 +39,17 @@ export class Player {
   }
 
   get last() {
-    return this.#job.frameCount - 1;
+    return this.#snapped(Math.min(this.#job.frameCount - 1, this.#job.data.end ?? Infinity));
+  }
+
+  /** The tracked frame at or before this one. */
+  #snapped(frame) {
+    const { start, stride } = this.#job.data;
+    return start + stride * Math.max(0, Math.floor((frame - start) / stride));
   }
 
   seek(frame) {
-    this.frame = Math.max(0, Math.min(this.last, frame));
+    this.frame = this.#snapped(Math.min(this.last, frame));
     this.pause();
     return this.#show();
   }
@@ -63,14 +69,15 @@ export class Player {
   async play() {
     const turn = ++this.#turn;
     const going = () => turn === this.#turn;
-    let [frame, due] = [this.frame < this.last ? this.frame + 1 : 0, performance.now()];
+    const { start, stride, fps } = this.#job.data;
+    let [frame, due] = [this.frame < this.last ? this.frame + stride : start, performance.now()];
     this.playing = true;
     this.#onChange();
     try {
-      for (; going() && frame <= this.last; frame++) {
+      for (; going() && frame <= this.last; frame += stride) {
         this.#fetchAhead(frame);
         const next = await this.#load(frame);
-        due = Math.max(due + 1000 / this.#job.data.fps, performance.now());
+        due = Math.max(due + (1000 * stride) / fps, performance.now());
         await sleep(due - performance.now());
         if (!going()) return next.picture.close();
         this.frame = frame;
@@ -107,8 +114,9 @@ export class Player {
   }
 
   #fetchAhead(frame, count = PICTURES_AHEAD) {
-    const end = Math.min(this.last, frame + count);
-    for (let ahead = frame; ahead <= end; ahead++) this.#pictures.get(ahead);
+    const { stride } = this.#job.data;
+    const end = Math.min(this.last, frame + count * stride);
+    for (let ahead = frame; ahead <= end; ahead += stride) this.#pictures.get(ahead);
     this.#blockOf(end);
   }
 

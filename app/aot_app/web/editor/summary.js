@@ -1,7 +1,7 @@
 // What the editor's side panel says of a job: its facts, its run, and the frames worth a look.
 
 import { element, setEnabled, setText } from "../lib/dom.js";
-import { count, duration, percent, statusOf } from "../lib/words.js";
+import { count, duration, expiryOf, frames, percent, sentence, statusOf } from "../lib/words.js";
 
 const REASONS = {
   low_score: "is unsure",
@@ -13,20 +13,26 @@ const REASONS = {
 function detailOf({ data, active, offline }) {
   if (offline) return "Waiting for the server…";
   if (active) {
-    const { done, total, seconds_left: seconds } = data.progress;
+    const { done, total, seconds_left: seconds, waiting_for: lacking } = data.progress;
+    if (lacking) return `The server is short of ${lacking === "disk" ? "disk space" : lacking}`;
     const made = total ? `${done} of ${total}` : count(done, "frame");
     return seconds ? `${made} · ${duration(seconds)} left` : made;
   }
   if (!data.objects.length) return "Mark an object first";
   if (data.stale_from === null) return "Up to date";
-  return data.revision ? `From frame ${data.stale_from}` : count(data.objects.length, "object");
+  return data.revision ? sentence(frames(data.stale, 2)) : count(data.objects.length, "object");
 }
 
 export function renderSummary(ui, job) {
   const { data, active } = job;
-  const frames = data.frame_count === null ? "counting frames…" : count(data.frame_count, "frame");
+  const length = data.frame_count === null ? "counting frames…" : count(data.frame_count, "frame");
   setText(ui.name, (ui.name.title = data.name));
-  setText(ui.facts, `${data.width}×${data.height} · ${frames} · ${data.model}`);
+  setText(ui.facts, `${data.width}×${data.height} · ${length} · ${data.model}`);
+  const part = data.start || data.end !== null || data.stride > 1;
+  const every = data.stride > 1 ? `, one in ${data.stride}` : "";
+  const terms = [part && `Tracks ${frames([[data.start, data.end]])}${every}`, expiryOf(data)];
+  setText(ui.terms, terms.filter(Boolean).join(" · "));
+  ui.backwardNote.hidden = active || data.backward === "each";
   setText(ui.status, statusOf(data));
   setText(ui.detail, detailOf(job));
 
@@ -43,7 +49,14 @@ export function renderSummary(ui, job) {
 
   const remark = (className) => (text) => element("li", { className }, text);
   const errors = [data.error].filter(Boolean).map(remark("note error"));
-  ui.remarks.replaceChildren(...errors, ...[...data.warnings, ...data.notices].map(remark("note")));
+  const cuts = job.cuts.length
+    ? [`The camera cuts before ${frames(job.cuts.map((at) => [at, at]))}. Check the objects there.`]
+    : [];
+  const remarks = [...errors, ...[...cuts, ...data.warnings, ...data.notices].map(remark("note"))];
+  if (remarks.map((one) => one.textContent).join("") !== ui.remarks.textContent)
+    ui.remarks.replaceChildren(...remarks);
+  ui.toRemarks.hidden = !remarks.length;
+  setText(ui.toRemarks, count(remarks.length, "notice"));
 }
 
 /** Buttons are reused, so that one keeps the focus while the picture follows it. */

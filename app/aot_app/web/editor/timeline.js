@@ -1,10 +1,12 @@
-// A lane of scores for each object, with the user's marks, the frames worth a look, and the playhead.
+// A lane of scores for each object, with the user's marks, the frames worth a look, the cuts, and the playhead.
 
 import { element, freshContext, onResize, setText } from "../lib/dom.js";
 import { colourOf } from "../canvas/paint.js";
+import { frames } from "../lib/words.js";
 
 const LEAST_TICK_GAP = 64; // CSS pixels
 const WARNING = "#fbbf24";
+const CUT = "#ff8a8a";
 
 export class Timeline {
   #ruler = element("canvas");
@@ -92,6 +94,11 @@ export class Timeline {
       const length = context.measureText(frame).width;
       context.fillText(frame, Math.max(0, Math.min(width - length, x - length / 2)), height - 13);
     }
+    this.#slider.title = this.#job.cuts.length
+      ? `Camera cuts before ${frames(this.#job.cuts.map((at) => [at, at]))}`
+      : "";
+    context.fillStyle = CUT;
+    for (const frame of this.#job.cuts) context.fillRect(this.#xOf(frame - 0.5) - 1, 0, 2, height);
     context.fillStyle = WARNING;
     for (const { frame } of this.#job.findings)
       polygon(context, this.#xOf(frame), height, [
@@ -108,7 +115,6 @@ export class Timeline {
     const scores = job.scores.get(id) ?? [];
     // A bar stands for one frame, or for the worst of those that share its pixel.
     const bars = Math.min(job.frameCount, width);
-    const staleFrom = job.active ? null : job.data.stale_from;
     context.fillStyle = colourOf(id);
     for (let bar = 0; bar < bars; bar++) {
       const [first, stop] = [bar, bar + 1].map((edge) => Math.floor((edge * job.frameCount) / bars));
@@ -116,7 +122,7 @@ export class Timeline {
       const seen = scores.slice(first, stop).filter((score) => score !== null);
       if (!seen.length) continue;
       const top = Math.round((1 - Math.min(...seen)) * (height - 2));
-      const strength = staleFrom !== null && first >= staleFrom ? 0.35 : 1;
+      const strength = !job.active && job.isStale(first) ? 0.35 : 1;
       context.globalAlpha = 0.25 * strength;
       context.fillRect(left, top, right - left, height - top);
       context.globalAlpha = strength;

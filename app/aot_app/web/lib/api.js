@@ -15,7 +15,14 @@ export class Problem extends Error {
 
 const UNREACHABLE = "The server cannot be reached. Check that it is running, and try again.";
 
+const PATIENCE_MS = 20_000;
+
 let askForKey;
+
+/** For a request that should be quick: a server that hangs then counts as one that is away. */
+export function promptly(...signals) {
+  return { signal: AbortSignal.any([...signals, AbortSignal.timeout(PATIENCE_MS)]) };
+}
 
 /** A request that is refused for its key awaits `ask()`, and is then sent again. */
 export function onKeyNeeded(ask) {
@@ -23,13 +30,15 @@ export function onKeyNeeded(ask) {
 }
 
 function problemOf(status, body) {
-  return new Problem(body?.detail ?? `The server answered with status ${status}.`, status);
+  const problem = new Problem(body?.detail ?? `The server answered with status ${status}.`, status);
+  return Object.assign(problem, { option: body?.option, choices: body?.choices ?? [] });
 }
 
 /** One attempt. `json` is a body to encode; the other options are `fetch`'s. */
 export async function send(method, path, { json, ...options } = {}) {
-  const encoded = json && { body: JSON.stringify(json), headers: { "Content-Type": "application/json" } };
-  const response = await fetch(path, { method, ...encoded, ...options }).catch((error) => {
+  const headers = { ...options.headers, "Content-Type": "application/json" };
+  const encoded = json && { body: JSON.stringify(json), headers };
+  const response = await fetch(path, { method, ...options, ...encoded }).catch((error) => {
     throw error.name === "AbortError" ? error : new Problem(UNREACHABLE);
   });
   if (!response.ok) throw problemOf(response.status, await response.json().catch(() => null));
@@ -60,6 +69,7 @@ export async function call(method, path, options) {
 /** Posts a form. Unlike `fetch`, this tells what share of it has been sent. */
 export function upload(path, form, signal, onProgress) {
   const attempt = (resolve, reject) => {
+    signal.throwIfAborted();
     const xhr = Object.assign(new XMLHttpRequest(), { responseType: "json" });
     xhr.upload.onprogress = ({ loaded, total }) => onProgress(loaded / total);
     xhr.onload = () =>

@@ -23,8 +23,11 @@ function bind(root) {
   return { root, ...Object.fromEntries(named) };
 }
 
-export function fromTemplate(id) {
-  return bind(document.importNode(document.getElementById(id).content.firstElementChild, true));
+/** A part with `data-only` is kept in that `variant` alone. */
+export function fromTemplate(id, variant) {
+  const root = document.importNode(document.getElementById(id).content.firstElementChild, true);
+  for (const part of root.querySelectorAll("[data-only]")) if (part.dataset.only !== variant) part.remove();
+  return bind(root);
 }
 
 /** What every view shares: the masthead, the dialogs and the toasts. */
@@ -58,30 +61,18 @@ export function onResize(target, signal, callback) {
   signal.addEventListener("abort", () => observer.disconnect());
 }
 
-const filePicker = element("input", { type: "file" });
-
-export function chooseFiles(multiple, onFiles) {
-  const onchange = () => filePicker.files.length && onFiles([...filePicker.files]);
-  Object.assign(filePicker, { multiple, value: "", onchange }).click();
-}
-
-/** Takes files dropped anywhere on the page, and lights `target` while they are dragged. */
-export function acceptDrops(target, signal, onFiles) {
-  const light = (on) => target.classList.toggle("dragging", on);
-  addEventListener("dragover", (event) => light(event.dataTransfer.types.includes("Files")), { signal });
-  addEventListener("dragleave", () => light(false), { signal });
-  const drop = ({ dataTransfer: { files } }) => {
-    light(false);
-    if (files.length) onFiles([...files]);
-  };
-  addEventListener("drop", drop, { signal });
-}
+/** On other buttons, a double click or a held key would take its first press back, or hit what has moved there. */
+export const repeats = (button) => "repeats" in button.dataset;
 
 function guardClick(event) {
   const button = event.target.closest("button");
-  if (button?.ariaDisabled === "true") event.stopPropagation();
+  if (!button) return;
+  if (button.ariaDisabled === "true" || (event.detail > 1 && !repeats(button))) {
+    event.stopPropagation();
+    event.preventDefault();
+  }
   // After a pointer's click, Space should play the video, not press that button again.
-  if (event.detail && button?.closest("main") && !button.closest("dialog")) button.blur();
+  if (event.detail && button.closest("main") && !button.closest("dialog")) button.blur();
 }
 
 addEventListener("click", guardClick, { capture: true });

@@ -17,6 +17,7 @@ const PATHS = {
   keyboard: "M3 6h18v12H3zM7 10h.1M12 10h.1M17 10h.1M8 14.5h8",
   next: "M7 6l7 6l-7 6M17 6v12",
   pause: "M7.5 6H9v12H7.5zM15 6h1.5v12H15z",
+  pencil: "M5 19l1-4L16 5l3 3L9 18zM14 7l3 3",
   play: "M8.5 6l10 6l-10 6z",
   plus: "M5 12h14M12 5v14",
   previous: "M17 6l-7 6l7 6M7 6v12",

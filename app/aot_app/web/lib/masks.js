@@ -18,9 +18,18 @@ export function decode(counts) {
   return runs.slice(0, runs.length & ~1).map((run) => (place += run));
 }
 
-/** As a COCO RLE with plain counts. */
+/** As a COCO RLE with compressed counts. */
 export function encode(mask, { width, height }) {
-  const counts = [...mask, width * height].map((edge, at) => edge - (mask[at - 1] ?? 0));
+  const runs = [...mask, width * height].map((edge, at) => edge - (mask[at - 1] ?? 0));
+  let counts = "";
+  runs.forEach((run, at) => {
+    for (let [rest, more] = [at > 2 ? run - runs[at - 2] : run, true]; more;) {
+      const digit = rest & 0x1f;
+      rest >>= 5;
+      more = rest !== (digit & 0x10 ? -1 : 0);
+      counts += String.fromCharCode(48 + digit + (more ? 0x20 : 0));
+    }
+  });
   return { size: [height, width], counts };
 }
 

@@ -1,5 +1,7 @@
 // Keyboard shortcuts.
 
+import { repeats } from "./dom.js";
+
 const TYPING = "input:not([type=range]), select";
 const SLIDER_KEYS = /^(Arrow|Page|Home|End)/;
 
@@ -21,7 +23,7 @@ export function bindKeys(signal, actions) {
     const action = actions[prefix + (key.length === 1 ? key.toLowerCase() : key)];
     if (!action) return;
     event.preventDefault();
-    action();
+    action(event);
   };
   addEventListener("keydown", listener, { signal });
 }
@@ -30,7 +32,7 @@ export function bindKeys(signal, actions) {
 export function bindButtonKeys(signal, root) {
   const entries = [...root.querySelectorAll("[data-key]")].map((button) => [
     button.dataset.key.replace(/.$/, (letter) => letter.toLowerCase()),
-    () => button.click(),
+    ({ repeat }) => (!repeat || repeats(button)) && button.click(),
   ]);
   bindKeys(signal, Object.fromEntries(entries));
 }

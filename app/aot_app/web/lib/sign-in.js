@@ -1,48 +1,95 @@
-// Trades the server's key for its cookie. The page never stores the key.
+// Trades the server's key for its cookie, and keeps a tab to one owner. The page never stores the key.
 
-import { onKeyNeeded, Problem, send } from "./api.js";
+import { onKeyNeeded, Problem, promptly, send } from "./api.js";
 import { shell } from "./dom.js";
+import { closeDialogs, confirmed } from "./questions.js";
+import { eraseAllSessions, eraseEndedSessions } from "./sessions.js";
+import { hear, onReturn, tell } from "./tabs.js";
+import { clearToasts } from "./toasts.js";
+import { abandonUnsaved, hasUnsaved } from "./unsaved.js";
 
 const WRONG = "That key is not right. Check it and try again.";
 
-let asking = null;
+let owner; // whose work this tab holds: null on a server without keys, and undefined before it holds any
+let asking = null; // `{promise, resolve, title}` while the key is asked for
 
-async function trade(key) {
-  if (!/^[ -~]+$/.test(key)) throw new Problem(WRONG); // no key has other characters, and no header can
-  await send("POST", "v1/auth", { headers: { Authorization: `Bearer ${key}` } });
+function conceal() {
+  shell.main.hidden = shell.account.hidden = true;
+  document.title = "aot-runtime";
+  closeDialogs();
+  clearToasts();
 }
 
-/** Resolves once a key is accepted. All who need one wait on the same dialog. */
+/** Only a new page is sure to hold nothing of the last owner's. Never resolves, so what waits is never sent. */
+function startAfresh() {
+  conceal();
+  abandonUnsaved();
+  history.replaceState(null, "", "#/");
+  location.reload();
+  return new Promise(() => {});
+}
+
+/** Resolves once this tab's owner is signed in again. All who need that wait on the same dialog. */
 function ask() {
-  asking ??= new Promise((resolve) => {
-    shell.keyDialog.onclose = () => asking && shell.keyDialog.showModal();
+  if (!asking) {
+    asking = { ...Promise.withResolvers(), title: document.title };
+    conceal();
     shell.keyDialog.showModal();
-    shell.keyForm.onsubmit = async (event) => {
-      event.preventDefault();
-      shell.keyError.textContent = "";
-      try {
-        await trade(shell.key.value.trim());
-      } catch (error) {
-        shell.keyError.textContent = error.status === 401 ? WRONG : error.message;
-        shell.key.select();
-        return;
-      }
-      asking = null;
-      shell.keyForm.reset();
-      shell.keyDialog.close();
-      resolve();
-    };
-  });
-  return asking;
+  }
+  return asking.promise;
 }
 
+/** Resolves when somebody is signed in, and that is the owner of what this tab holds. */
 export async function signIn() {
-  onKeyNeeded(ask);
-  const { required, authenticated } = await (await send("GET", "v1/auth")).json();
-  if (!authenticated) await ask();
-  shell.signOut.hidden = !required;
-  shell.signOut.onclick = async () => {
-    await send("DELETE", "v1/auth");
-    location.reload();
-  };
+  const now = await (await send("GET", "v1/auth", promptly())).json();
+  if (!now.authenticated) return ask();
+  if (owner !== undefined && owner !== now.owner) return startAfresh();
+  owner = shell.owner.textContent = shell.owner.title = now.owner;
+  [shell.main.hidden, shell.account.hidden] = [false, !now.required];
+  eraseEndedSessions();
+  if (!asking) return;
+  document.title = asking.title;
+  asking.resolve();
+  asking = null;
+  shell.keyForm.reset();
+  shell.keyDialog.close();
 }
+
+async function trade(event) {
+  event.preventDefault();
+  shell.keyError.textContent = "";
+  const key = shell.key.value.trim();
+  try {
+    if (!/^[ -~]+$/.test(key)) throw new Problem(WRONG); // no key has other characters, and no header can
+    await send("POST", "v1/auth", { headers: { Authorization: `Bearer ${key}` } });
+    tell("signed in");
+    await signIn();
+  } catch (error) {
+    shell.keyError.textContent = error.status === 401 ? WRONG : error.message;
+    shell.key.select();
+  }
+}
+
+async function signOut() {
+  const text = "An upload or an edit is still on its way to the server, and would be lost.";
+  if (hasUnsaved() && !(await confirmed("Sign out now?", text, "Sign out", "Stay"))) return;
+  await eraseAllSessions(); // while the cookie still may
+  await send("DELETE", "v1/auth", promptly()).catch((error) => {
+    throw new Problem(`You are still signed in. ${error.message}`);
+  });
+  tell("signed out");
+  startAfresh();
+}
+
+const check = () => signIn().catch(() => {}); // a server that is away is the view's to report
+
+onKeyNeeded(ask);
+shell.keyDialog.onclose = () => asking && shell.keyDialog.showModal();
+shell.keyForm.onsubmit = trade;
+shell.signOut.onclick = signOut;
+hear("signed out", startAfresh);
+hear("signed in", check);
+onReturn(check);
+// The back button may bring a page back as it was left, whoever has signed out since.
+addEventListener("pagehide", conceal);
+addEventListener("pageshow", ({ persisted }) => persisted && location.reload());

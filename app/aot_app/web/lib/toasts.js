@@ -23,6 +23,10 @@ export function showRemark(text) {
   setTimeout(() => made.remove(), REMARK_MS);
 }
 
+export function clearToasts() {
+  shell.toasts.replaceChildren();
+}
+
 export function clearErrors() {
   for (const error of shell.toasts.querySelectorAll("[role=alert]")) error.remove();
 }

@@ -19,6 +19,29 @@ export function clock(seconds) {
 export const duration = (seconds) =>
   seconds < 90 ? `${Math.ceil(seconds)} s` : `${Math.round(seconds / 60)} min`;
 
+/** "frame 3" or "frames 0–19, 40 and 52 to the end". A range is `[first, last]`, with null for the video's end. */
+export function frames(ranges, most = 6) {
+  const words = ([first, last]) =>
+    last === null ? `${first} to the end` : last > first ? `${first}–${last}` : `${first}`;
+  const [named, others] = [ranges.slice(0, most).map(words), ranges.slice(most)];
+  const one = ranges.length === 1 && ranges[0][0] === ranges[0][1];
+  return `${one ? "frame" : "frames"} ${list(others.length ? [...named, `${others.length} more`] : named)}`;
+}
+
+export const list = (items) => new Intl.ListFormat("en-GB").format(items);
+
+export const sentence = (text) => text[0].toUpperCase() + text.slice(1);
+
+export function period(seconds) {
+  const units = { day: 86400, hour: 3600, minute: 60 };
+  const [unit, length] = Object.entries(units).find(([, one]) => seconds >= 1.5 * one) ?? ["second", 1];
+  return count(Math.max(0, Math.round(seconds / length)), unit);
+}
+
+/** Empty while the job runs, since it is kept until then. */
+export const expiryOf = ({ expires_at: end }) =>
+  end ? `Erased in ${period((new Date(end) - Date.now()) / 1000)}` : "";
+
 const STATUSES = {
   draft: "Not tracked yet",
   queued: "Queued",
@@ -28,6 +51,6 @@ const STATUSES = {
   cancelled: "Stopped",
 };
 
-export const isOutOfDate = (job) => job.status === "done" && job.stale_from !== null;
+export const isOutOfDate = (job) => job.status === "done" && job.stale.length > 0;
 
 export const statusOf = (job) => (isOutOfDate(job) ? "Needs tracking" : STATUSES[job.status]);

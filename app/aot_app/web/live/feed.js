@@ -4,8 +4,11 @@ import { Problem } from "../lib/api.js";
 import { afterClick, afterStroke, isStroke } from "../canvas/gestures.js";
 import { decode, pathsOf } from "../lib/masks.js";
 import { queue, sleep } from "../lib/tasks.js";
+import { showRemark } from "../lib/toasts.js";
 
 const IDLE_MS = 50;
+const RETRY_MS = 1000;
+const LEAST_STALL_MS = 3000;
 const METER_MS = 2000;
 // Below this delay a second frame goes while the first is answered. Above it, that frame would only wait and age.
 const OVERLAP_BELOW_MS = 120;
@@ -16,7 +19,10 @@ export class Feed {
   paused = false;
   /** Says whether the picture must stand still, as under a gesture. */
   isHeld = () => false;
+  /** Why the server could not take the last frame, or null if it did. */
+  refusal = null;
   #marking = 0;
+  #movedAt = performance.now(); // when the picture last changed, or was last meant to stand still
   #timings = []; // `{taken, shown}` of the last few frames
   #inTurn = queue();
   #camera;
@@ -43,17 +49,23 @@ export class Feed {
     return length ? this.#timings.reduce((sum, { taken, shown }) => sum + shown - taken, 0) / length : null;
   }
 
+  /** Whether the next picture is long overdue. */
+  get stalled() {
+    const since = Math.min(this.#movedAt, this.#session.waitingSince);
+    return performance.now() - since > Math.max(LEAST_STALL_MS, 3 * this.delay);
+  }
+
   get #still() {
     return this.paused || this.#marking > 0 || this.isHeld();
   }
 
-  /** Rejects with the first frame that the server refuses, or when `signal` aborts. */
+  /** Rejects with the first frame that the server refuses for good, or when `signal` aborts. */
   async run(signal) {
     const unanswered = [];
     for (;;) {
       signal.throwIfAborted();
       if (this.#still || !this.#session.connected) {
-        this.#timings = [];
+        [this.#timings, this.#movedAt] = [[], performance.now()];
         await sleep(IDLE_MS);
         continue;
       }
@@ -61,7 +73,8 @@ export class Feed {
       if (!this.#still) unanswered.push(this.#track(frame).catch((error) => error));
       while (unanswered.length > (this.delay < OVERLAP_BELOW_MS ? 1 : 0)) {
         const failure = await unanswered.shift();
-        if (failure) throw failure;
+        if (failure && !failure.passing) throw failure;
+        if (failure) await sleep(RETRY_MS);
       }
     }
   }
@@ -85,8 +98,9 @@ export class Feed {
 
   async #track({ jpeg, taken }) {
     const [answer, picture] = await Promise.all([this.#session.exchange(jpeg), createImageBitmap(jpeg)]);
+    this.refusal = answer.type === "error" ? answer.detail : null;
     if (answer.type === "result" && !this.#still) {
-      const now = performance.now();
+      const now = (this.#movedAt = performance.now());
       const recent = ({ shown }, at, all) => now - shown < METER_MS || at === all.length - 1;
       this.#timings = [...this.#timings.filter(recent), { taken, shown: now }];
       this.shown?.picture.close();
@@ -112,7 +126,8 @@ export class Feed {
     }
   }
 
-  #show(frame, { objects }) {
+  #show(frame, { objects, notices }) {
+    notices.forEach(showRemark);
     const shapes = new Map(objects.map(({ id, rle }) => [id, decode(rle.counts)]));
     this.shown = { ...frame, records: objects, shapes };
     this.#onChange();

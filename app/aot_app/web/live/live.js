@@ -12,15 +12,18 @@ import { Stage } from "../canvas/stage.js";
 import { clearErrors, showError } from "../lib/toasts.js";
 import { Tools } from "../canvas/tools.js";
 
-export async function showLive({ info, signal, mount }) {
-  const ui = fromTemplate("live");
-  const readOptions = await trackingOptions(ui.options, signal);
+const TICK_MS = 500; // a server that hangs sends nothing to draw on
+
+export function showLive({ info, signal, mount }) {
+  const ui = fromTemplate("workspace", "live");
+  const readOptions = trackingOptions(ui.options, info.tracker_options, signal);
   let [running, session, feed] = [null, null, null];
+  let refusal = null; // why the server gives no session yet
 
   const tools = new Tools(ui, info, signal, render);
   const objects = new Objects(ui, info.limits.objects, signal, {
     onChange: render,
-    onRename: render,
+    onRename: () => {},
     onDelete: (id) => feed.remove(id),
   });
   const stage = new Stage(ui.stage, tools, signal, {
@@ -29,6 +32,7 @@ export async function showLive({ info, signal, mount }) {
   });
 
   async function start() {
+    const options = readOptions();
     const own = (running = new AbortController());
     const during = AbortSignal.any([signal, own.signal]);
     const onLost = () => {
@@ -39,7 +43,8 @@ export async function showLive({ info, signal, mount }) {
     render();
     try {
       const camera = await openCamera(during, onLost);
-      session = await Session.create(readOptions(), during);
+      session = await Session.create(options, during, (why) => (refusal = why));
+      refusal = null;
       feed = Object.assign(new Feed(camera, session, render), { isHeld: () => stage.gesture });
       await Promise.all([session.stayConnected(during, render), feed.run(during)]);
     } finally {
@@ -49,33 +54,38 @@ export async function showLive({ info, signal, mount }) {
 
   function stop() {
     running?.abort();
-    [running, session, feed] = [null, null, null];
+    [running, session, feed, refusal] = [null, null, null, null];
+    objects.reset();
     render();
   }
 
   function status() {
     if (!running) return "Camera off";
+    if (refusal ?? feed?.refusal) return "Waiting for the server…";
     if (!feed?.shown) return "Starting…";
     if (!session.connected) return "Reconnecting…";
+    if (feed.stalled) return `Waiting for the ${session.waitingSince < Infinity ? "server" : "camera"}…`;
     return feed.paused ? "Paused" : "Live";
   }
 
   function render() {
     const { shown, paused, rate, delay, size } = feed ?? {};
+    const live = status() === "Live";
     const records = shown?.records ?? [];
     const stateOf = (id) =>
       records.filter((one) => one.id === id).map((one) => (one.visible ? one.score : "hidden"))[0];
     objects.render(records, stateOf, !shown);
     ui.intro.hidden = Boolean(shown);
     ui.badge.hidden = !shown;
-    ui.badge.classList.toggle("running", status() === "Live");
+    ui.badge.classList.toggle("running", live);
     for (const place of [ui.status, ui.badge]) setText(place, status());
+    setText(ui.detail, refusal ?? feed?.refusal ?? "");
     setText(
       ui.facts,
       shown ? `${size.width}×${size.height} · ${session.model}` : "Start the camera, then mark an object.",
     );
-    setText(ui.rate, rate ? `${rate.toFixed(1)} fps` : "–");
-    setText(ui.delay, delay ? `${Math.round(delay)} ms` : "–");
+    setText(ui.rate, live && rate ? `${rate.toFixed(1)} fps` : "–");
+    setText(ui.delay, live && delay ? `${Math.round(delay)} ms` : "–");
     setText(ui.hint, shown ? tools.hint(objects.nameOf(objects.selected)) : "");
     setText(ui.start, running ? "Starting…" : "Start camera");
     setEnabled(ui.start, !running);
@@ -104,7 +114,10 @@ export async function showLive({ info, signal, mount }) {
     feed.paused = !feed.paused;
     render();
   };
-  bindKeys(signal, { " ": () => ui.play.click() });
+  bindKeys(signal, { " ": ({ repeat }) => repeat || ui.play.click() });
+  const ticker = setInterval(() => running && render(), TICK_MS);
+  signal.addEventListener("abort", () => clearInterval(ticker));
+  ui.name.textContent = "Live camera";
   addEventListener("pagehide", stop, { signal });
   mount(ui.root, "Live");
   render();
