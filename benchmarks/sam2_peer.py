@@ -1,17 +1,7 @@
-"""Our SAM 2.1 tiny against the one in `transformers`, on the CPU in one run.
+"""SAM 2.1 in `transformers`: the peer that benchmarks/quality.py times, and the tests' oracle."""
 
-    python benchmarks/sam2_peer.py --size 512
-
-Both track two objects through the same 854×480 clip, each step going from a uint8 frame to labels. Once their
-memories are full they take turns, a frame each, so that a change in the machine's load falls on both.
-The tests use the same `Peer` as their oracle.
-"""
-
-import argparse
-import statistics
-import time
-from collections.abc import Callable, Sequence
-from functools import partial
+import itertools
+from collections.abc import Sequence
 
 import numpy as np
 import torch
@@ -19,13 +9,8 @@ from torch import Tensor
 from torch.nn.functional import interpolate
 from transformers import Sam2VideoConfig, Sam2VideoInferenceSession, Sam2VideoModel
 
-import aot
-from aot.bench import matmul_gflops
 from aot.models.catalog import CATALOG
-from aot.types import Image, Labels, Size
-
-FULL_MEMORY = 16
-"""Frames after which a step reads a reference, 6 recent maps and 15 recent pointers."""
+from aot.types import Image, Labels, Size, StepResult
 
 SAM = CATALOG["sam2.1-tiny"]
 
@@ -68,6 +53,19 @@ class Peer:
         return (torch.tensor(self.session.obj_ids)[winner] * (highest > 0)).numpy().astype(np.uint16)
 
 
+class PeerTracker:
+    """With the step of `aot.Tracker`, for a video whose first frame has all its labels."""
+
+    def __init__(self, model: Sam2VideoModel) -> None:
+        self._peer, self._indices = Peer(model), itertools.count()
+
+    def step(self, frame: Image, labels: Labels | None = None) -> StepResult:
+        index = next(self._indices)
+        for object_id in () if labels is None else np.unique(labels[labels > 0]).tolist():
+            self._peer.give_mask(index, object_id, labels == object_id)
+        return StepResult(self._peer.step(index, frame), ())
+
+
 def scene(index: int, size: Size, hidden: Sequence[int] = ()) -> tuple[Image, Labels]:
     """A frame and its labels: a ball (1) and a slab (2) that swing across a patterned ground."""
     y, x = np.meshgrid(np.linspace(0, 1, size.height), np.linspace(0, 1, size.width), indexing="ij")
@@ -79,47 +77,3 @@ def scene(index: int, size: Size, hidden: Sequence[int] = ()) -> tuple[Image, La
     colours = np.array([[90, 130, 90], [210, 60, 50], [50, 80, 200]])
     pattern = 20 * np.sin(23 * x + 5 * labels) * np.cos(17 * y)
     return (colours[labels] + pattern[..., None]).astype(np.uint8), labels
-
-
-def seconds(work: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    work()
-    return time.perf_counter() - start
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--size", type=int, default=512, help="the working side, a multiple of 32")
-    parser.add_argument("--frames", type=int, default=8, help="timed frames")
-    arguments = parser.parse_args()
-    side, source = arguments.size, Size(480, 854)
-
-    model = aot.load(SAM.name, device="cpu", precision="fp32")
-    tracker, peer = aot.Tracker(model, max_size=side, zoom=False), Peer(load_peer(side))
-    first, labels = scene(0, source)
-    for object_id in (1, 2):
-        peer.give_mask(0, object_id, labels == object_id)
-    tracker.step(first, labels)
-    peer.step(0, first)
-    ours, theirs = [], []
-    for index in range(1, FULL_MEMORY + arguments.frames):
-        frame, _ = scene(index, source)
-        ours.append(seconds(partial(tracker.step, frame)))
-        theirs.append(seconds(partial(peer.step, index, frame)))
-    our_time, their_time = (statistics.median(times[-arguments.frames :]) for times in (ours, theirs))
-
-    rate = matmul_gflops(model.device)
-    print(f"{source}, two objects, side {side}, {torch.get_num_threads()} threads, {rate:.0f} GFLOP/s")
-    for name, step_time in (("aot-runtime", our_time), ("transformers", their_time)):
-        print(f"{name:13}{step_time * 1000:7.0f} ms a frame, cost {step_time * rate:.0f}")
-    print(f"aot-runtime is {their_time / our_time:.2f} times as fast")
-
-    ball = (256, 160)
-    first_click = min(seconds(lambda: aot.Selector(model, first, side).select([ball])) for _ in range(3))
-    selector = aot.Selector(model, first, side)
-    further = statistics.median(seconds(partial(selector.select, [ball], [(x, 20)])) for x in range(9))
-    print(f"first click {first_click * 1000:.0f} ms, further ones {further / first_click:.1%} of that")
-
-
-if __name__ == "__main__":
-    main()

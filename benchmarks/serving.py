@@ -1,14 +1,17 @@
 """What the benchmarks of the service share: a seeded deaott, a clip, and a way to stream it."""
 
 import base64
+import io
 import json
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import cycle, islice
+from itertools import cycle, islice, product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
+
+import av
 
 from aot.bench import scene
 from aot.media.masks.png import encode_png
@@ -39,6 +42,24 @@ class Clip:
 
     def video(self, folder: Path, frames: int) -> bytes:
         return write_video(folder / "clip.mp4", list(islice(cycle(self.images), frames))).read_bytes()
+
+    def looped(self, folder: Path, frames: int) -> bytes:
+        """A long video, of one group of pictures over and over."""
+        file = io.BytesIO()
+        with av.open(io.BytesIO(self.video(folder, 100))) as short, av.open(file, "w", "mp4") as long:
+            packets = [packet for packet in short.demux() if packet.size]
+            stream, length = long.add_stream_from_template(short.streams.video[0]), short.streams[0].duration
+            for turn, model in product(range(frames // 100), packets):
+                packet = av.Packet(bytes(model))
+                packet.pts, packet.dts = model.pts + turn * length, model.dts + turn * length
+                packet.time_base, packet.duration, packet.is_keyframe = (
+                    model.time_base,
+                    model.duration,
+                    model.is_keyframe,
+                )
+                packet.stream = stream
+                long.mux(packet)
+        return file.getvalue()
 
     def submit(self, server: Server, video: bytes, **fields: Any) -> str:
         response = server.http.post("/v1/jobs", files={"video": video, "mask": self.mask}, data=fields)

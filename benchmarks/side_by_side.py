@@ -14,6 +14,7 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -29,6 +30,7 @@ class Side:
     seeded: bool = False
     options: dict[str, Any] = field(default_factory=dict)
     """Of its tracker."""
+    precision: str = "auto"
 
 
 class Step(NamedTuple):
@@ -45,8 +47,8 @@ class Runner:
         if not (checkout / "aot").is_dir():
             raise SystemExit(f"{checkout} is not a checkout of this project.")
         self._process = subprocess.Popen(
-            [sys.executable, __file__, "--serve", side.model, "seeded" if side.seeded else "real"],
-            env=os.environ | {"PYTHONPATH": f"{checkout}{os.pathsep}{checkout / 'kernels'}"},
+            [sys.executable, __file__, "--serve", side.model, "seeded" if side.seeded else side.precision],
+            env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, (checkout, checkout / "kernels")))},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
         )
@@ -92,19 +94,26 @@ def seeded_row(theirs: Path, model: str, entries: int = 1, steps: int = 12) -> t
     return old, new, min(float((first.labels == second.labels).mean()) for first, second in timed)
 
 
-def serve(name: str, weights: str) -> None:
+def serve(name: str, precision: str) -> None:
     """Uses only names that every release has."""
     import torch
 
     import aot
     from aot.bench import seeded_model
 
-    model = seeded_model(name) if weights == "seeded" else aot.load(name, device="cpu")
+    if name == "transformers":
+        from benchmarks.sam2_peer import PeerTracker, load_peer
+
+        new_tracker = partial(PeerTracker, load_peer(512))
+    elif precision == "seeded":
+        new_tracker = partial(aot.Tracker, seeded_model(name))
+    else:
+        new_tracker = partial(aot.Tracker, aot.load(name, device="cpu", precision=precision))
     clock = time.process_time if torch.get_num_threads() == 1 else time.perf_counter
     while sys.stdin.buffer.peek(1):
         frame, labels, options = pickle.load(sys.stdin.buffer)
         if labels is not None:
-            tracker = aot.Tracker(model, **options)
+            tracker = new_tracker(**options)
         start = clock()
         result = tracker.step(frame, labels)
         pickle.dump((result.labels, clock() - start), sys.stdout.buffer)

@@ -79,8 +79,6 @@ class Memory(NamedTuple):
     """Each `[groups, frames, *shape]` in the banks' dtype."""
     short_ages: Tensors
     """Each `[groups, frames]` int32."""
-    shares: Tensor | None = None
-    """Under zoom, fp32 `[groups]`: how much of this view each object's last shape would cover, or 0."""
 
 
 class Reading(NamedTuple):

@@ -58,19 +58,6 @@ class Window(NamedTuple):
         return Window(*map(min, self[:2], other[:2]), *map(max, self[2:], other[2:]))
 
 
-class Glimpse(NamedTuple):
-    """What a view showed of an object."""
-
-    view: Window
-    box: Window | None
-    area: float
-
-    @classmethod
-    def of(cls, row: list[float]) -> "Glimpse":
-        view = Window(*row[:4])
-        return cls(view, Window(*row[4:8]) if row[8] else None, row[8] * view.area)
-
-
 @dataclass(frozen=True)
 class Lens:
     """The windows that a frame of one size offers a network of one side."""
@@ -114,8 +101,6 @@ class Focus:
     y: float
     width: float
     height: float
-    area: float
-    """Of its last shape, or 0 while it is hidden."""
     dx: float = 0.0
     dy: float = 0.0
     hidden: int = 0
@@ -123,20 +108,21 @@ class Focus:
     zoomed: bool = False
 
     @classmethod
-    def on(cls, lens: Lens, box: Window, area: float = 0.0) -> Self:
-        return cls(*box.centre, box.width, box.height, area)._settled(lens)
+    def on(cls, lens: Lens, box: Window) -> Self:
+        return cls(*box.centre, box.width, box.height)._settled(lens)
 
-    def after(self, lens: Lens, box: Window | None, area: float = 0.0) -> "Focus":
+    def after(self, lens: Lens, box: Window | None) -> "Focus":
         """With one more frame, which showed the object in `box`."""
         if box is None:
-            return replace(self, hidden=self.hidden + 1, area=0.0)
+            return replace(self, hidden=self.hidden + 1)
         x, y = box.centre
         width, height = max(box.width, _SHRINK * self.width), max(box.height, _SHRINK * self.height)
-        dx, dy, moved = x - self.x, y - self.y, Focus(x, y, width, height, area)
-        # A jump says nothing of the next move.
-        if not self.hidden and math.hypot(dx, dy) <= 4 * max(width, height):
-            moved = replace(moved, dx=(dx + self.dx) / 2, dy=(dy + self.dy) / 2, zoomed=self.zoomed)
-        return moved._settled(lens)
+        dx, dy = x - self.x, y - self.y
+        if self.hidden or math.hypot(dx, dy) > 4 * max(width, height):  # a jump says nothing of the next move
+            return Focus(x, y, width, height)._settled(lens)
+        return Focus(x, y, width, height, (dx + self.dx) / 2, (dy + self.dy) / 2, 0, self.zoomed)._settled(
+            lens
+        )
 
     def window(self, lens: Lens) -> Window:
         """Where the next frame should show it."""
@@ -153,9 +139,10 @@ class Focus:
         lately = self.hidden <= _NEARBY_FRAMES or self.hidden % _NEARBY_EVERY == 0
         return (nearby, lens.whole) if lately else (lens.whole,)
 
-    def second_views(self, lens: Lens, glimpse: Glimpse, searched: bool) -> tuple[Window, ...]:
+    def second_views(
+        self, lens: Lens, seen_in: Window, box: Window | None, searched: bool
+    ) -> tuple[Window, ...]:
         """Where to look again on this frame, if a look gave no shape to trust."""
-        seen_in, box, _ = glimpse
         if box is None:
             return () if searched else self.after(lens, None).views(lens)
         if lens.cuts(seen_in, box):
@@ -175,10 +162,10 @@ def box_of(shape: np.ndarray) -> Window | None:
 
 def refocus(old: Focus | None, lens: Lens, shape: np.ndarray) -> Focus:
     """On a frame where the user gave the object's bool `shape`, which is empty only if it has been seen."""
-    box, area = box_of(shape), float(np.count_nonzero(shape))
+    box = box_of(shape)
     if old is None:
         assert box is not None
-        return Focus.on(lens, box, area)
+        return Focus.on(lens, box)
     if box is None:
         return old.after(lens, None)
-    return replace(old, width=box.width, height=box.height).after(lens, box, area)
+    return replace(old, width=box.width, height=box.height).after(lens, box)

@@ -12,7 +12,7 @@ from aot.tracking import fetching
 from aot.tracking.banks import Banks
 from aot.tracking.cuda_graph import Replay
 from aot.tracking.fetching import Scores
-from aot.tracking.focus import Focus, Glimpse
+from aot.tracking.focus import Focus, Window
 from aot.tracking.objects import ObjectTable
 from aot.tracking.stepping import Prediction, Stepper
 from aot.tracking.zooming import Aims, Sighting, ZoomStepper
@@ -73,14 +73,14 @@ class Predictor:
         searched = set[int]()
         for _ in range(_SECOND_LOOKS):
             searched |= {group for group, views in wanted.items() if lens.whole in views}
-            again = {one: foci[one].second_views(lens, found[one], one in searched) for one in wanted}
+            again = {one: foci[one].second_views(lens, *found[one], one in searched) for one in wanted}
             if not (wanted := {group: views for group, views in again.items() if views}):
                 break
             closer = stepper.look(frame, banks.view(contents, places), stepper.aim(wanted, foci))
             sighting = sighting.with_rows(upload(np.array(list(wanted)), banks.device), closer)
             seen, found = self._fetch(stepper.conclude(sighting))
         return seen._replace(
-            foci=tuple(one.after(lens, last.box, last.area) for one, last in zip(foci, found, strict=True))
+            foci=tuple(one.after(lens, box) for one, (_, box) in zip(foci, found, strict=True))
         )
 
     def _run(self, function: Callable[..., T], places: int, *inputs: Tensor) -> T:
@@ -96,13 +96,15 @@ class Predictor:
         self._graph = self._graph or (shapes, Replay(function, *inputs))
         return self._graph[1](*inputs)
 
-    def _fetch(self, found: Prediction) -> tuple[Seen, list[Glimpse]]:
-        """Under zoom, also what each group's view showed."""
+    def _fetch(self, found: Prediction) -> tuple[Seen, list[tuple[Window, Window | None]]]:
+        """Under zoom, also each group's view and its box there."""
         figures = [x for x in (found.scores, found.extremes, found.places) if x is not None]
         (scores, remembered, *places), numbers = fetching.to_host(figures, found.mask)
         fetching.check_range(self._stepper.model, self._banks.tensors[0].dtype, remembered, scores)
         rows = zip(self._objects.groups, scores.tolist(), strict=True)
         by_id = {held: tuple(pair) for row in rows for held, pair in zip(*row, strict=False) if held > 0}
-        glimpses = [Glimpse.of(row) for table in places for row in table.tolist()]
-        logits = (found.logits,) if found.places is None else (found.logits, found.places[:, :4])
-        return Seen(numbers, by_id, found.entry, (), logits), glimpses
+        pairs = [(Window(*view), Window(*box)) for table in places for view, box in table.tolist()]
+        logits = (found.logits,) if found.places is None else (found.logits, found.places[:, 0])
+        return Seen(numbers, by_id, found.entry, (), logits), [
+            (view, box if box.width > 0 else None) for view, box in pairs
+        ]

@@ -22,7 +22,7 @@ class Prediction(NamedTuple):
     """Of the entry."""
     logits: Tensor
     places: Tensor | None = None
-    """Under zoom, fp32 `[groups, 9]`: each one's view, its box, and the share of the view that it covers."""
+    """Under zoom, fp32 `[groups, 2, 4]`: each one's view, and its box."""
 
 
 @dataclass(frozen=True)

@@ -33,8 +33,6 @@ class Aims(NamedTuple):
     """`[3, looks]`: each one's group, its view, and whether it is a search of the whole frame."""
     choices: Tensor
     """`[2, objects]`: each one's first look, and the look that counts if the first shows nothing."""
-    shares: Tensor
-    """fp32 `[looks]`, as `Memory` has them."""
 
 
 class Sighting(NamedTuple):
@@ -84,9 +82,7 @@ class ZoomStepper(Stepper):
             choices.append((len(looks), len(looks) + len(own) - 1))
             small = foci[group].zoomed
             looks += [(group, views.index(shared[one]), small and one == self.lens.whole) for one in own]
-        shares = [foci[group].area / views[view].area for group, view, _ in looks]
-        indices = [np.array(rows, np.int64).T for rows in (looks, choices)]
-        arrays = np.array(views, np.float32), *indices, np.array(shares, np.float32)
+        arrays = np.array(views, np.float32), np.array(looks, np.int64).T, np.array(choices, np.int64).T
         return Aims(*(upload(array, self.model.device) for array in arrays))
 
     def look(self, frame: Tensor, memory: Memory, aims: Aims) -> Sighting:
@@ -98,7 +94,6 @@ class ZoomStepper(Stepper):
             memory.long_ages[groups],
             tuple(ring[groups] for ring in memory.short),
             tuple(ages[groups] for ages in memory.short_ages),
-            aims.shares,
         )
         reading = self.model.read(_rows(features, views), own, 1)
         shown = reading.logits[:, 1].amax((1, 2)) > 0
@@ -112,8 +107,7 @@ class ZoomStepper(Stepper):
 
     def conclude(self, sighting: Sighting) -> Prediction:
         logits, quality, views, entry = sighting
-        shares = (logits[:, 1] > 0).float().mean((1, 2))
-        places = torch.cat((views, windows.boxes(logits[:, 1], views), shares[:, None]), 1)
+        places = torch.stack((views, windows.boxes(logits[:, 1], views)), 1)
         mask = windows.paste(logits[:, 1], views, self.source)
         return Prediction(
             mask, merging.scores(logits, quality), entry, fetching.extremes(entry), logits, places

@@ -10,11 +10,11 @@ import pytest
 from websockets.exceptions import InvalidStatus
 
 import aot
-from aot.types import Size
 from tests.media.clips import encoded
 from tests.service.server import PATIENCE, Server, wait_for
 from tests.service.work import (
     MASK,
+    SIZE,
     close_code,
     expected,
     finish,
@@ -39,8 +39,8 @@ FRIEND, STRANGER = "https://friend.test", "https://stranger.test"
 
 @pytest.fixture(scope="module")
 def strict(tmp_path_factory, deaott_checkpoint, deaott):
-    """Has memory for two sessions that have had no frame yet."""
-    held, scratch = aot.Tracker(deaott).memory_need(Size(480, 854))
+    """Has memory for two small sessions."""
+    held, scratch = aot.Tracker(deaott).memory_need(SIZE)
     env = {
         "AOT_API_KEYS": "ann:ann's-key, bob:b:2",
         "AOT_ALLOWED_ORIGINS": FRIEND + "/",
@@ -242,13 +242,13 @@ def test_work_is_admitted_by_memory_and_unattended_sessions_make_way(strict, ann
     wait_for(lambda: not ok(ann.get(f"/v1/sessions/{early}"))["connected"])
     with ExitStack() as stack:
         for _ in range(2):
-            connected(stack, new_session(ann))
+            stream(connected(stack, new_session(ann))[0], 0, 1, {0: MASK})
         assert not ok(ann.get(f"/v1/sessions/{early}"))["resident"]
-        refused(ann.post("/v1/sessions"), 503, "in use")
         socket, answer = connected(stack, early)
         assert (answer["status"], close_code(socket)) == (503, 1013)
         job = submit(ann, 2, {0: MASK})
-        assert ok(ann.get(job))["progress"]["done"] == 0
+        wait_for(lambda: ok(ann.get(job))["progress"]["waiting_for"] == "memory")
+        assert ((now := ok(ann.get(job)))["status"], now["progress"]["done"]) == ("queued", 0)
     finish(ann, job)
     with ExitStack() as stack:
         made = stream(connected(stack, early)[0], 2, 3)

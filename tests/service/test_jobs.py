@@ -181,7 +181,7 @@ def test_jobs_are_listed_newest_first_in_pages(http):
     ("video", "masks", "fields", "words"),
     [
         (b"not a video", {0: MASK}, {}, "video"),
-        (b"ffconcat version 1.0\nfile neighbour.mp4\n", {0: MASK}, {}, "not a video"),
+        (b"ffconcat version 1.0\nfile neighbour.mp4\n", {0: MASK}, {}, "is a playlist"),
         (zipped(2), {0: MASK[:, :20].copy()}, {}, "shape"),
         (zipped(2), {0: 0 * MASK}, {}, "empty"),
         (zipped(2), {0: MASK}, {"mask_frame": 2}, "no frame 2"),

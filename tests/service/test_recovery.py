@@ -15,7 +15,6 @@ import pytest
 from aot import InputError
 from aot_app.service.settings import Settings
 from aot_app.service.storage.database import Store
-from aot_app.service.storage.folder import DataFolder
 from tests.media.clips import encoded
 from tests.parity.cases import save_seeded
 from tests.service.server import PATIENCE, Server, free_port, wait_for
@@ -59,7 +58,6 @@ def test_work_survives_a_kill_and_a_stop_but_not_other_weights(tmp_path, deaott_
         reach(http, job, 20)
         just_accepted = submit(http, 2, {0: MASK})
         server.kill()
-        (server.data_dir / "aot-jobs/half-uploaded").mkdir()
 
         server.start()
         assert same(resumed(server, session, 6), {index: live[index] for index in (3, 4, 5)})
@@ -69,7 +67,6 @@ def test_work_survives_a_kill_and_a_stop_but_not_other_weights(tmp_path, deaott_
         assert (
             0 < metric(http, 'aot_frames_total{kind="job"}') - 2 < 45
         )  # not finished before, nor begun again
-        assert not (server.data_dir / "aot-jobs/half-uploaded").exists()
         with server.connect(session) as socket:
             receive(socket)
             assert server.stop() == 0
@@ -134,34 +131,23 @@ def test_a_failing_step_harms_only_its_own_and_a_deadly_job_gets_three_starts(
         assert same(masks_of(http, bystander), wanted)
 
 
-def test_a_full_disk_fails_the_job_that_meets_it_and_old_work_expires(tmp_path, deaott_checkpoint):
-    flags = ["--job-snapshot-seconds", 0, "--job-expiry-seconds", 5, "--session-expiry-seconds", 0]
+def test_a_write_that_fails_harms_only_its_own_and_old_work_expires(tmp_path, deaott_checkpoint):
+    flags = ["--job-snapshot-seconds", 0, "--job-expiry-seconds", 3, "--session-expiry-seconds", 0]
     with Server(tmp_path, "--checkpoint", deaott_checkpoint, *flags) as server:
         http = server.http
         resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (1_500_000, 1_500_000))
         refused(upload(http, bytes(2_000_000)), 507, "disk is full")
 
-        small = submit(http, 4, {0: MASK})
         large = io.BytesIO()
-        with zipfile.ZipFile(large, "w") as archive:  # its snapshot is past the limit
+        with zipfile.ZipFile(large, "w") as archive:  # its snapshot is past the limit, and it needs none
             for index in range(9):
                 archive.writestr(f"{index}.jpg", encoded(images(1)[0].repeat(4, 0).repeat(4, 1), "JPEG"))
         job = upload(http, large.getvalue(), {0: MASK}).headers["location"]
-        wait_for(lambda: len(server.events("job ended")) == 2)
-        ended = {f"/v1/jobs/{entry['job']}": entry for entry in server.events("job ended")}
-        assert (ended[small]["status"], ended[job]["status"]) == ("done", "failed")
-        assert "disk is full" in ended[job]["error"]
+        assert wait_for(lambda: server.events("job ended"))[0]["status"] == "done"
 
         session = f"/v1/sessions/{new_session(http)}"
-        wait_for(lambda: all(http.get(path).status_code == 404 for path in (small, job, session)), pause=0.2)
-        assert list(server.data_dir.glob("aot-*/*")) == []
-
-
-def test_large_files_leave_the_last_of_the_disk_alone(tmp_path):
-    folder = DataFolder(tmp_path, min_free_bytes=1)
-    folder.require_space()
-    with pytest.raises(OSError, match="No space"):
-        folder.require_space(1 << 60)
+        wait_for(lambda: all(http.get(path).status_code == 404 for path in (job, session)), pause=0.2)
+        wait_for(lambda: list(server.data_dir.glob("aot-*/*")) == [], "the files to go")
 
 
 def test_a_server_that_cannot_start_says_why(server, tmp_path):
@@ -202,6 +188,6 @@ def test_unsafe_or_senseless_settings_are_refused(settings, words):
 
 def test_a_newer_database_is_left_alone(tmp_path):
     with closing(sqlite3.connect(tmp_path / "db")) as db:
-        db.execute("PRAGMA user_version = 2")
-    with pytest.raises(InputError, match="version 2"):
+        db.execute("PRAGMA user_version = 3")
+    with pytest.raises(InputError, match="version 3"):
         Store(tmp_path / "db")

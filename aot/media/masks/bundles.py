@@ -25,7 +25,9 @@ MaskFile = tuple[str, Callable[[], bytes]]
 
 _TEXTS = (".txt", ".csv", ".tsv", ".xml")
 _CLASS_LIST = re.compile(r"(data|dataset)\.ya?ml|_?classes\.txt|labels\.txt|.+\.(names|labels)", re.I)
-_BYSTANDER = re.compile(r"(readme.*|licen[cs]e|train|val|valid|test|default)\.txt|notes\.(txt|json)", re.I)
+_BYSTANDER = re.compile(
+    r"(readme.*|licen[cs]e|train|val|valid|test|default)\.txt|notes\.txt|(notes|meta)\.json", re.I
+)
 _FRAME_FOLDERS = {"images", "img1", "jpegimages"}
 
 

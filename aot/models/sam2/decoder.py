@@ -26,14 +26,11 @@ class Proposal(NamedTuple):
     """`[objects]` fp32: the logit of the object's being in view."""
     image: Tensor
     """`[objects, tokens, WIDTH]`."""
-    favour: Tensor | None = None
-    """`[objects, 4]`: multiplies the quality where one is chosen."""
 
     def best(self, candidates: Tensor) -> Tensor:
         """`[objects, 4, …]` to `[objects, …]`: that of the surest of the last three."""
         objects = torch.arange(candidates.shape[0], device=candidates.device)
-        merit = self.quality if self.favour is None else self.quality * self.favour
-        return candidates[objects, merit[:, 1:].argmax(1) + 1]
+        return candidates[objects, self.quality[:, 1:].argmax(1) + 1]
 
 
 class _Enlarge(nn.Module):

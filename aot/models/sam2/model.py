@@ -22,7 +22,6 @@ _SIDE_STEP = 32
 """The encoder's deepest stride."""
 _LEAST_SIDE = 128
 _ABSENT_LOGIT = -1024.0
-_STEADY_AREA = 0.85
 _IMAGENET_MEAN, _IMAGENET_DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 _FIXED_SCRATCH = 32 * 2**20
@@ -112,10 +111,8 @@ class Sam2(Model):
         image = self.memory_attention(frame.coarse, memory).add_(self.prompts.no_mask)
         proposal = self._propose(frame, image, self.prompts.of_no_points())
         present = proposal.presence > 0
-        candidates = self.decoder.draw(proposal, frame)
-        if memory.shares is not None:
-            proposal = proposal._replace(favour=_continuity(candidates, memory.shares))
-        logits = proposal.best(candidates).masked_fill(~present[:, None, None], _ABSENT_LOGIT)
+        logits = proposal.best(self.decoder.draw(proposal, frame))
+        logits = logits.masked_fill(~present[:, None, None], _ABSENT_LOGIT)
         return Reading(
             logits=torch.stack((torch.zeros_like(logits), logits), 1),
             quality=torch.where(present, proposal.best(proposal.quality), (-proposal.presence).sigmoid()),
@@ -161,14 +158,3 @@ class Sam2(Model):
 
     def _point_at(self, token: Tensor, present: Tensor) -> Tensor:
         return torch.where(present[:, None], self.pointer(token), self.no_pointer)
-
-
-def _continuity(candidates: Tensor, shares: Tensor) -> Tensor:
-    """`[objects, 4]`: 1 for a candidate of about the object's last area, and less for others.
-
-    SAM is often surer of a part, such as a wheel, than of the whole, and once it has chosen the part, its
-    memory holds it there. An object seldom halves or doubles from one frame to the next.
-    """
-    areas, shares = (candidates > 0).float().mean((2, 3)), shares[:, None]
-    likeness = areas.minimum(shares) / areas.maximum(shares).clamp(min=1e-9)
-    return torch.where(shares > 0, (likeness / _STEADY_AREA).clamp(0.1, 1).square(), 1)

@@ -1,4 +1,5 @@
 import io
+from fractions import Fraction
 
 import cv2
 import numpy as np
@@ -11,6 +12,7 @@ from aot.media import read_mask
 from aot.media.masks.legend import Legend
 from aot.media.masks.png import COLOURS, encode_png
 from aot.media.masks.reader import MaskReader
+from aot.media.video.framing import Edges, Framing, Turn
 from aot.types import Size
 from tests.media.clips import BLUE, GREEN, RED, YELLOW, encoded, exif_orientation, iou
 from tests.media.video.test_stills import declaring
@@ -304,7 +306,8 @@ def test_a_mask_of_the_same_shape_is_scaled_with_a_notice():
 
 
 def test_a_mask_drawn_on_unstretched_frames_is_stretched_with_its_video():
-    labels = MaskReader(Size(96, 256), stored_size=SIZE).read(encoded(SCENE)).labels
+    framing = Framing(SIZE, Fraction(2), Fraction(2), Edges(), Turn())
+    labels = MaskReader(Size(96, 256), framing=framing).read(encoded(SCENE)).labels
     assert np.array_equal(labels, SCENE.repeat(2, axis=1))
 
 

@@ -13,6 +13,7 @@ items = [
         "name": item.id,
         "attributes": item.attributes,
         "brightness": item.media.data.mean() if item.media.has_data else None,
+        "polygons": [one.attributes for one in item.annotations if one.type.name == "polygon"],
         "masks": [
             {
                 "label": labels[mask.label].name,

@@ -48,7 +48,7 @@ class PictureReading:
         palette = np.asarray(swatch.convert("RGBA"))[0]
         if self.kind == "colours" or _shows_another_ground(ids, used, palette):
             return self._eight_bit(picture)
-        if _is_ramp(palette[used]) and is_shattered(ids):
+        if (_is_ramp(palette[used]) or _is_web_safe(palette[used])) and is_shattered(ids):
             self.notices.add("The mask's palette holds soft edges or a picture, so it is read by colour.")
             return self._eight_bit(picture)
         if used.tolist() == [0, VOID] and tuple(palette[VOID, :3]) != _VOID_COLOUR:
@@ -229,6 +229,11 @@ def _is_ramp(colours: NDArray[np.uint8]) -> bool:
     distances = np.abs(colours[:, None].astype(int) - colours).max(2)
     np.fill_diagonal(distances, 255)
     return bool(1 <= np.median(distances.min(1)) < 24 and colours[:, :3].max() > _SMALL_ID)
+
+
+def _is_web_safe(colours: NDArray[np.uint8]) -> bool:
+    """Whether they are several of the 216 that programs fall back on, dithering what lies between."""
+    return len(colours) > 3 and not (colours[:, :3] % 51).any()
 
 
 def _painted_part(alpha: NDArray[np.uint8]) -> Flags | None:

@@ -53,6 +53,7 @@ class Runner:
         self._disk, self._others_wait = files.folder.disk, others_wait
         self._started = time.monotonic()
         self.strikes_before = job.run.strikes
+        self._digest = ""
         self._pace: list[tuple[float, int]] = []
 
     @property
@@ -87,18 +88,23 @@ class Runner:
         snapshots = await lanes.disk(Snapshots, self._files.snapshots(job.id), one, limit, self._disk)
         link, snapshot = await self._open(one, wanted.start, snapshots)
         try:
-            start = snapshot.frame + one.frames.step if snapshot else one.frames.start
-            frames = range(start, wanted.stop, wanted.step)
             if any(prompt.boxes for prompt in one.marks.values()):
                 await self._pool.models.fetch(CLICK_MODEL)
                 await self._pool.load(link, CLICK_MODEL)
-            strikes = self.strikes_before + (
-                1 if wanted.start in frames[: 1 + one.backward] else _REPLAY_STRIKE
-            )
-            await self._update(self.run.but(strikes=strikes, waiting_for=None), status="running")
-            order = Order(frames, one.marks, snapshot.digest if snapshot else "", job.legend, job.reading)
-            await link.worker.begin_pass(job.id, await link.send(self._files.source(job.id)), order)
-            return await self._follow(link, one, wanted, snapshots)
+            video = await link.send(self._files.source(job.id))
+            start = snapshot.frame + wanted.step if snapshot else one.frames.start
+            self._digest = snapshot.digest if snapshot else ""
+            for frames, strike in ((range(start, wanted.start, wanted.step), _REPLAY_STRIKE), (wanted, 1)):
+                if not frames:
+                    continue
+                run = self.run.but(strikes=self.strikes_before + strike, waiting_for=None)
+                await self._update(run, status="running")
+                await link.worker.begin_pass(
+                    job.id, video, Order(frames, one.marks, self._digest, self.job.legend, job.reading)
+                )
+                if outcome := await self._follow(link, one, frames, wanted, snapshots):
+                    return outcome
+            return Outcome.FINISHED
         finally:
             await link.close(job.id)
 
@@ -116,7 +122,10 @@ class Runner:
                 await lanes.disk(self._disk.snapshots.drop, snapshot.path)
         return (await self._pool.open(job.id, job.recipe, None, need=need))[0], None
 
-    async def _follow(self, link: Link, one: Pass, wanted: range, snapshots: Snapshots) -> Outcome:
+    async def _follow(
+        self, link: Link, one: Pass, frames: range, wanted: range, snapshots: Snapshots
+    ) -> Outcome | None:
+        """None once it has made all of `frames`."""
         reached = None
         while not self.stopping:
             batch = await link.worker.advance(self.job.id)
@@ -125,10 +134,12 @@ class Runner:
                 await self._store.update_job(self.job.id, marks={first.frame: first.settled[0]})
                 return Outcome.FINISHED  # the pass does not start here after all
             saved = await self._keep(batch, one, wanted, snapshots)
-            reached = batch.made[-1].frame if batch.made else reached
+            if batch.made:
+                reached, self._digest = batch.made[-1].frame, batch.made[-1].digest
+            if batch.finished and reached == frames[-1]:
+                return None
             if batch.finished:
-                if reached != wanted[-1]:
-                    await self._note_end(reached)
+                await self._note_end(reached)
                 return Outcome.FINISHED
             slice_over = time.monotonic() - self._started >= self._settings.job_slice_seconds
             if self._others_wait(self.job) and slice_over and saved:
@@ -169,8 +180,6 @@ class Runner:
             self.strikes_before = 0
             run = run.but(done=run.done + len(layers), left=run.left and max(run.left - len(layers), 0))
             run = run.but(strikes=1, frame=layers[-1].frame, seconds_left=self._seconds_left(run))
-        elif batch.made and batch.made[-1].frame + wanted.step == wanted.start:
-            run = run.but(strikes=self.strikes_before + 1)
         if changes or run != self.run:
             # The log holds a copy of each page until its checkpoint.
             await lanes.disk(self._disk.require, 2 * sum(len(layer.record) for layer in layers))

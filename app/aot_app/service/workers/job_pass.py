@@ -90,13 +90,15 @@ class JobPass:
             self._loop = Loop(tracker, video, order.frames, order.marks, boxes)
         self._snapshot_seconds, self._saved_at = snapshot_seconds, time.monotonic()
         self._made: deque[Future[Made]] = deque()
-        self._snapshots = 0
-        self._worth_taking, self._taken = asyncio.Event(), asyncio.Event()
+        self._snapshots, self._given = 0, False
+        self._worth_taking, self._taken, self._first_stored = (asyncio.Event() for _ in range(3))
         self._producer = asyncio.create_task(self._produce())
         self._producer.add_done_callback(lambda _: self._worth_taking.set())
 
     async def take(self) -> Batch:
         """The frames made since the last call. An error comes after the frames made before it."""
+        if self._given:
+            self._first_stored.set()
         with suppress(TimeoutError):
             async with asyncio.timeout(_BATCH_SECONDS):
                 await self._worth_taking.wait()
@@ -105,6 +107,7 @@ class JobPass:
         if not ended:
             self._worth_taking.clear()
         made = [one.result() if one.done() else await asyncio.wrap_future(one) for one in waiting]
+        self._given |= bool(made)
         if ended and not made:
             self._producer.result()
         finished = ended and self._producer.exception() is None
@@ -140,8 +143,9 @@ class JobPass:
                 self._codecs.start(_encode, tracked, met, self._digest, seconds, snapshot, legend)
             )
             self._snapshots += snapshot is not None
-            if snapshot or len(self._made) >= _AHEAD // 2:
+            if snapshot or len(self._made) >= _AHEAD // 2 or not self._first_stored.is_set():
                 self._worth_taking.set()
+            await self._first_stored.wait()  # so that a start which gains a frame is known to, whatever comes
             if len(self._made) >= _AHEAD or self._snapshots >= _SNAPSHOTS_AHEAD:
                 self._taken.clear()
                 await self._taken.wait()

@@ -1,0 +1,190 @@
+"""One owner streams and runs short jobs, another floods the service, and it is killed again and again.
+
+python -m benchmarks.soak SMALL_DISK [--minutes 15] [--kills 50]
+
+SMALL_DISK is an empty folder on a small disk of its own: mount -t tmpfs -o size=64m tmpfs SMALL_DISK
+"""
+
+import argparse
+import random
+import sys
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import httpx
+import numpy as np
+from websockets.exceptions import WebSocketException
+
+from aot.types import Size
+from benchmarks.serving import Clip, workspace
+from tests.service.server import Server, wait_for
+from tests.service.work import ok, receive, send_mask
+
+ANN, BOB = ({"Authorization": f"Bearer {key}"} for key in ("a", "b"))
+OPTIONS = {"long_term_gap": 3, "max_memory_frames": 4}
+AWAY = httpx.TransportError, WebSocketException, OSError
+LIVE_FRAMES, LIVE_RATE = 60, 4
+
+
+@dataclass
+class Soak:
+    server: Server
+    clip: Clip
+    short: bytes
+    long: bytes
+    statuses: Counter[int] = field(default_factory=Counter)
+    trips: list[float] = field(default_factory=list)
+    firsts: dict[Any, Any] = field(default_factory=dict)
+    """The first answer to each question, which every later one must equal."""
+    counts: Counter[str] = field(default_factory=Counter)
+    jobs: list[str] = field(default_factory=list)
+    bobs: list[str] = field(default_factory=list)
+    session: str | None = None
+    ending: threading.Event = field(default_factory=threading.Event)
+
+    def ask(self, method: str, path: str, who: dict[str, str], **request: Any) -> httpx.Response:
+        response = self.server.http.request(method, path, headers=who, **request)
+        self.statuses[response.status_code] += 1
+        return response
+
+    def compare(self, question: Any, answer: Any) -> None:
+        self.counts["compared"] += 1
+        self.counts["changed"] += self.firsts.setdefault(question, answer) != answer
+
+    def stream(self) -> None:
+        """The same frames in session after session, each going on from wherever a kill left it."""
+        if self.session is None:
+            self.session = self.ask("POST", "/v1/sessions", ANN, json=OPTIONS).raise_for_status().json()["id"]
+        with self.server.connect(self.session, additional_headers=ANN) as socket:
+            for index in range(receive(socket).get("next_frame", LIVE_FRAMES), LIVE_FRAMES):
+                if index == 0:
+                    send_mask(socket, self.clip.labels.astype(np.uint8), mask_kind="ids")
+                start = time.perf_counter()
+                socket.send(self.clip.jpegs[index % 4])
+                answer = receive(socket)
+                if answer["type"] != "result":
+                    self.statuses[answer["status"]] += 1
+                    return
+                self.trips.append(trip := time.perf_counter() - start)
+                self.compare(("live", index), answer["objects"])
+                time.sleep(max(1 / LIVE_RATE - trip, 0))
+        session, self.session = self.session, None
+        self.ask("DELETE", f"/v1/sessions/{session}", ANN)
+
+    def short_job(self) -> None:
+        if not self.jobs:
+            files = {"video": self.short, "mask": self.clip.mask}
+            answer = self.ask("POST", "/v1/jobs", ANN, files=files, data=OPTIONS | {"mask_frame": 2})
+            self.jobs.append(answer.raise_for_status().headers["location"])
+            self.counts["accepted"] += 1
+        status = self.ask("GET", self.jobs[0], ANN).json()["status"]
+        if status not in ("queued", "running"):
+            if status == "done":
+                self.compare(
+                    "job", self.ask("GET", f"{self.jobs[0]}/records", ANN).raise_for_status().json()["frames"]
+                )
+            self.counts["done" if status == "done" else "lost"] += 1
+            self.ask("DELETE", self.jobs.pop(), ANN)
+        time.sleep(0.5)
+
+    def upload(self) -> None:
+        answer = self.ask(
+            "POST", "/v1/jobs", BOB, files={"video": self.long, "mask": self.clip.mask}, data={"stride": 25}
+        )
+        if answer.is_success:
+            self.bobs.append(answer.headers["location"])
+            self.counts["accepted of the flood"] += 1
+        elif len(self.bobs) > 3 and random.random() < 0.1:
+            job = self.bobs.pop(random.randrange(2, len(self.bobs)))
+            self.counts["lost"] += self.ask("GET", job, BOB).json()["status"] in (404, "failed")
+            self.ask("DELETE", job, BOB)
+        time.sleep(0.2)
+
+    def pester(self, path: Callable[[], str], patience: float) -> None:
+        """Leaves if the answer takes longer."""
+        if self.bobs:
+            with suppress(httpx.TimeoutException):
+                self.ask("GET", random.choice(self.bobs[:]) + path(), BOB, timeout=patience)
+        time.sleep(0.05)
+
+    def repeat(self, work: Callable[..., None], *arguments: Any) -> threading.Thread:
+        def loop() -> None:
+            while not self.ending.is_set():
+                try:
+                    work(*arguments)
+                except (*AWAY, httpx.HTTPStatusError):
+                    time.sleep(0.2)
+
+        thread = threading.Thread(target=loop, daemon=True)
+        thread.start()
+        return thread
+
+
+def an_export() -> str:
+    return f"/exports/{random.choice(['cutout', 'redacted', 'mattes'])}?grow={random.randrange(99)}"
+
+
+def a_frame() -> str:
+    return f"/frames/{random.randrange(500)}.jpg"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("disk", type=Path)
+    parser.add_argument("--minutes", type=float, default=15)
+    parser.add_argument("--kills", type=int, default=50)
+    given, clip = parser.parse_args(), Clip(Size(240, 426))
+    env = {
+        "AOT_API_KEYS": "ann:a,bob:b",
+        "AOT_MIN_FREE_DISK_BYTES": str(16 << 20),
+        "AOT_MAX_OWNER_BYTES": str(24 << 20),
+    }
+    with workspace() as (folder, checkpoint):
+        flags = ["--checkpoint", checkpoint, "--threads", 1, "--data-dir", given.disk]
+        with Server(folder, *flags, env=env) as server:
+            soak = Soak(server, clip, clip.video(folder, 8), clip.looped(folder, 500))
+            threads = [soak.repeat(soak.stream), soak.repeat(soak.short_job)]
+            wait_for(lambda: soak.firsts.get(("live", LIVE_FRAMES - 1)) and soak.counts["done"])
+            quiet, soak.trips = soak.trips, []
+            floods = [(an_export, 2)] * 3 + [(a_frame, 0.5)] * 4 + [(lambda: "/events", 3)] * 8
+            threads += [soak.repeat(soak.upload), *(soak.repeat(soak.pester, *flood) for flood in floods)]
+            start, period = time.monotonic(), 60 * given.minutes / given.kills
+            for kill in range(1, given.kills + 1):
+                time.sleep(max(start + (kill - random.uniform(0, 0.3)) * period - time.monotonic(), 1))
+                server.kill()
+                server.start()
+            time.sleep(max(start + 60 * given.minutes - time.monotonic(), 0))
+            soak.ending.set()
+            for thread in threads:
+                thread.join()
+            wait_for(lambda: not soak.jobs or soak.short_job())
+            for job in soak.bobs:
+                soak.counts["lost"] += ok(soak.ask("GET", job, BOB))["status"] == "failed"
+            errors = len(server.events("unexpected error"))
+
+    before, during = (1000 * np.percentile(trips, 95) for trips in (quiet, soak.trips))
+    print(f"{given.kills} kills in {given.minutes:g} minutes: {dict(soak.counts)}")
+    print(f"Answers by status: {dict(sorted(soak.statuses.items()))}; {errors} unexpected errors")
+    print(
+        f"p95 round trip: {before:.0f} ms quiet, {during:.0f} ms over {len(soak.trips)} frames: "
+        f"{during / before:.2f} times"
+    )
+    sys.exit(
+        bool(
+            soak.counts["lost"]
+            or soak.counts["changed"]
+            or soak.statuses[500]
+            or errors
+            or during > 3 * before
+        )
+    )
+
+
+if __name__ == "__main__":
+    main()
