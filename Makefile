@@ -5,6 +5,8 @@ TORCH_INDEX ?=
 BIN := .venv/bin
 # Python compiles what it imports, which is a small part of what these packages hold.
 PIP_INSTALL := install --quiet --no-compile
+# The tests compile the kernels with the image's Triton, and .ci/leg with the newest.
+IMAGE_TRITON := "$(shell grep '^triton==' docker/constraints.txt); sys_platform == 'linux'"
 
 .PHONY: install demo test lint
 
@@ -33,7 +35,7 @@ lint: .venv/.dev
 	touch $@
 
 .venv/.dev: .venv/.torch pyproject.toml
-	$(BIN)/pip $(PIP_INSTALL) -e ".[dev]"
+	$(BIN)/pip $(PIP_INSTALL) -e ".[dev]" $(IMAGE_TRITON)
 	touch $@ .venv/.product
 
 # Datumaro, which reads our exports back, needs another OpenCV than the product's.

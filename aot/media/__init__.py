@@ -7,13 +7,15 @@ if TYPE_CHECKING:
     from aot.media.masks.reader import read_mask
     from aot.media.results.exports import export
     from aot.media.results.stored import open_result
+    from aot.media.runs.batch import batch
     from aot.media.runs.file_job import segment
     from aot.media.video.opening import open_video
 
-__all__ = ["export", "open_result", "open_video", "read_mask", "segment"]
+__all__ = ["batch", "export", "open_result", "open_video", "read_mask", "segment"]
 
 # Loaded on first use, so that a client that only decodes RLE does not pay for PyAV and OpenCV.
 _MODULES = {
+    "batch": "runs.batch",
     "export": "results.exports",
     "open_result": "results.stored",
     "open_video": "video.opening",

@@ -69,7 +69,7 @@ class Settings:
     min_free_disk_bytes: int = setting(256 * MIB, "Disk space that jobs and uploads leave free.", min=0)
 
     job_snapshot_seconds: float = setting(2.0, "The least time between a running job's snapshots.", min=0)
-    job_snapshots: int = setting(8, "Snapshots kept for each job.", min=1)
+    job_snapshots: int = setting(8, "Snapshots kept for each pass of a job.", min=1)
     job_slice_seconds: float = setting(
         10.0, "How long a job runs before it gives way to a queued one.", min=0
     )
