@@ -1,16 +1,18 @@
 """What the values of a mask picture mean: ids, one object, or a colour an object."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL.Image import Image as Picture
+from PIL.ImageFilter import GaussianBlur
 
 from aot.errors import ChoiceError, InputError
 from aot.media.masks.annotations import Notices
 from aot.media.masks.legend import Colour, Legend, hex_of
 from aot.media.masks.painted.colours import Flags, spread
-from aot.media.masks.painted.regions import Regions, find_paint, find_regions, is_shattered
+from aot.media.masks.painted.regions import Regions, dust_share, find_paint, find_regions, is_shattered
+from aot.media.masks.png import colour_of
 from aot.media.video.pictures import to_rgb
 from aot.types import MAX_OBJECT_ID, Image, Labels, MaskKind
 
@@ -18,6 +20,9 @@ VOID = 255
 """DAVIS's mark for pixels that belong to no object for sure."""
 
 _VOID_COLOUR = (224, 224, 192)
+
+_DITHERED = 0.06
+"""The share of dust from which it is more than edges."""
 
 _SMALL_ID = 32
 """Grey this dark is invisible, so nobody painted it."""
@@ -48,8 +53,11 @@ class PictureReading:
         palette = np.asarray(swatch.convert("RGBA"))[0]
         if self.kind == "colours" or _shows_another_ground(ids, used, palette):
             return self._eight_bit(picture)
-        if (_is_ramp(palette[used]) or _is_web_safe(palette[used])) and is_shattered(ids):
+        dust = 0.0 if _is_davis(used, palette) else dust_share(ids)
+        if dust or (_is_ramp(palette[used]) and is_shattered(ids)):
             self.notices.add("The mask's palette holds soft edges or a picture, so it is read by colour.")
+            if dust > _DITHERED:  # a colour that the palette lacks is there again once its dots are blended
+                return replace(self, lossy=True)._eight_bit(picture.convert("RGBA").filter(GaussianBlur(1.5)))
             return self._eight_bit(picture)
         if used.tolist() == [0, VOID] and tuple(palette[VOID, :3]) != _VOID_COLOUR:
             return (ids > 0).astype(np.uint16)
@@ -231,9 +239,8 @@ def _is_ramp(colours: NDArray[np.uint8]) -> bool:
     return bool(1 <= np.median(distances.min(1)) < 24 and colours[:, :3].max() > _SMALL_ID)
 
 
-def _is_web_safe(colours: NDArray[np.uint8]) -> bool:
-    """Whether they are several of the 216 that programs fall back on, dithering what lies between."""
-    return len(colours) > 3 and not (colours[:, :3] % 51).any()
+def _is_davis(used: NDArray[np.intp], palette: NDArray[np.uint8]) -> bool:
+    return all(tuple(palette[index, :3]) == colour_of(index) for index in used.tolist() if index != VOID)
 
 
 def _painted_part(alpha: NDArray[np.uint8]) -> Flags | None:

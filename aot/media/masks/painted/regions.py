@@ -98,6 +98,20 @@ def is_shattered(labels: NDArray[np.integer]) -> bool:
     return bool(np.mean((areas < 2 * variance) & crowded) > 0.5)
 
 
+def dust_share(labels: NDArray[np.uint16]) -> float:
+    """If most values are only scattered dots, as soft edges and dithering leave, their share of
+    the pixels.
+    """
+    marked = labels[1:-1, 1:-1] > 0
+    inner, like = labels[1:-1, 1:-1], np.zeros(marked.shape, np.uint8)
+    for neighbour in (labels[:-2, 1:-1], labels[2:, 1:-1], labels[1:-1, :-2], labels[1:-1, 2:]):
+        like += neighbour == inner
+    areas = np.bincount(inner[marked], minlength=1)
+    dots = np.bincount(inner[marked & (like < 2)], minlength=len(areas))
+    dust = (areas >= 10) & (dots > 0.6 * areas)
+    return float(areas[dust].sum() / areas.sum()) if dust.sum() > max(1, (areas >= 10).sum() / 2) else 0.0
+
+
 def _listed(cores: Colours) -> list[Colour]:
     return [(red, green, blue) for red, green, blue in cores.tolist()]
 
