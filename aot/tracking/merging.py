@@ -23,6 +23,9 @@ def merge_plainly(logits: Tensor, source: Size, merge: Merge, align_corners: boo
 def merge_in_strips(logits: Tensor, source: Size, merge: Merge, align_corners: bool) -> Tensor:
     """`[groups, 1 + slots, height, width]` to uint8 `[*source]`: 0, or 1 + group * slots + slot."""
     groups, channels, height, _ = logits.shape
+    step = max(1, STRIP_ELEMENTS[logits.device.type] // (groups * channels * source.width))
+    if logits.is_cuda and step >= source.height:  # in a fifth of the launches
+        return merge_plainly(logits, source, merge, align_corners)
     rows = torch.arange(source.height, dtype=torch.float32, device=logits.device)
     if align_corners:
         rows = rows * ((height - 1) / max(source.height - 1, 1))
@@ -31,9 +34,7 @@ def merge_in_strips(logits: Tensor, source: Size, merge: Merge, align_corners: b
     above = rows.long().clamp(max=height - 1)
     below, weight = (above + 1).clamp(max=height - 1), (rows - above)[:, None]
 
-    scale = height / source.height
-    step = max(1, STRIP_ELEMENTS[logits.device.type] // (groups * channels * source.width))
-    strips = []
+    scale, strips = height / source.height, []
     for start in range(0, source.height, step):
         strip = slice(start, start + step)
         # Widen the few coarse rows that the strip touches; blending whole rows is then cheap.

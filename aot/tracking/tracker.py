@@ -11,6 +11,7 @@ from aot import checks
 from aot.errors import InputError
 from aot.models.base import PRECISIONS, Entry, Model, Tensors
 from aot.models.devices import computing_on, upload
+from aot.models.sam2 import Sam2
 from aot.options import TRACKER_OPTIONS, TrackerOptions, settled
 from aot.tracking import fetching, snapshot
 from aot.tracking.allocation import Allocator, Reserve
@@ -341,7 +342,10 @@ class Tracker:
 
     def _new_stepper(self, source: Size) -> Stepper:
         size = self.model.working_size(source, self._options["max_size"])
-        return (ZoomStepper if self._options["zoom"] else Stepper)(self.model, source, size)
+        if self._options["zoom"]:
+            assert isinstance(self.model, Sam2)
+            return ZoomStepper(self.model, source, size)
+        return Stepper(self.model, source, size)
 
     def _adopt(self, objects: ObjectTable, banks: Banks | None) -> None:
         if objects != self._objects or banks is not self._banks:

@@ -15,6 +15,7 @@ from torch.nn.functional import interpolate
 
 from aot.models.base import Entry, Layout, Memory, Tensors
 from aot.models.devices import upload
+from aot.models.sam2 import Sam2
 from aot.tracking import fetching, merging, windows
 from aot.tracking.focus import Focus, Lens, Window
 from aot.tracking.stepping import Prediction, Stepper
@@ -22,6 +23,11 @@ from aot.tracking.stepping import Prediction, Stepper
 _VIEWS_AT_ONCE = 4
 _SHARED = 1.35
 """Objects share the window around them all if it has at most this many times the area of each one's own."""
+_SEARCH_BAR = 2.0
+"""The logit of presence that a find in the whole frame needs, 88 %.
+
+Recent memory is of another scale there, and a thing that is only alike scores a little over 0.
+"""
 
 
 class Aims(NamedTuple):
@@ -54,6 +60,8 @@ class Sighting(NamedTuple):
 @dataclass(frozen=True)
 class ZoomStepper(Stepper):
     """A frame's only feature is the frame itself, since its views are not known ahead."""
+
+    model: Sam2
 
     @property
     def lens(self) -> Lens:
@@ -95,7 +103,7 @@ class ZoomStepper(Stepper):
             tuple(ring[groups] for ring in memory.short),
             tuple(ages[groups] for ages in memory.short_ages),
         )
-        reading = self.model.read(_rows(features, views), own, 1)
+        reading = self.model.read(_rows(features, views), own, 1, _SEARCH_BAR * whole)
         shown = reading.logits[:, 1].amax((1, 2)) > 0
         counts = torch.where(shown[first] | ~shown[second], first, second)
         trace, views = tuple(x[counts] for x in reading.trace), views[counts]

@@ -37,6 +37,7 @@ def on_fake_card(*arguments):
 def test_a_step_stays_on_its_card_in_one_dtype_and_waits_once(precision, way, models):
     steps, _ = on_fake_card("90", precision, way, *models)
     assert {(step["waits"], step["on_card"]["waits"]) for step in steps.values()} == {(1, 1)}
+    assert steps["sam2.1-tiny"]["launches"] <= {"graph": 15, "eager": 770}[way]
 
 
 def test_an_old_card_takes_the_tiled_path_and_says_so_once():

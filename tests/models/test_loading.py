@@ -135,7 +135,8 @@ def test_auto_takes_sam_until_an_aot_model_is_installed(deaott_checkpoint, model
     assert aot.load(device="cpu").name == weights.resolve("auto", "cuda") == "deaott"
     (model_dir / "r50-deaotl.pth").touch()
     assert (weights.resolve("auto", "cpu"), weights.resolve("auto", "cuda")) == ("deaott", "r50-deaotl")
-    assert all(sorted([*order, FALLBACK_MODEL]) == sorted(CATALOG) for order in AUTO_ORDER.values())
+    aot_family = sorted(name for name, spec in CATALOG.items() if spec.family != "SAM 2.1")
+    assert all(sorted(order) == aot_family for order in AUTO_ORDER.values())
 
 
 @pytest.mark.parametrize(

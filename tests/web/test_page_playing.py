@@ -132,7 +132,7 @@ def test_masks_show_as_they_arrive_and_a_stopped_run_goes_on(visit, server, tmp_
     assert_overlay_is_on(number_on(picture), picture)
 
     made = user.get()["stale_from"]
-    expect(user.page.locator(".state")).to_contain_text(f"From frame {made}")
+    expect(user.page.locator(".state")).to_contain_text(f"Frames {made}–599")
     user.press("Track again", "Stop")
     expect(user.status).to_have_text("Stopped")
     assert user.get()["progress"]["total"] == len(images) - made

@@ -80,8 +80,8 @@ class Loop:
             images = [frame.image for frame in batch]
             inputs: Sequence[Image | PreparedFrame]
             inputs = self._tracker.prepare(images) if self._tracker.frame_batch > 1 else images
-            pairs = list(zip(batch, inputs, strict=True))[:: 1 if self._frames.step > 0 else -1]
-            self._ready.extend(pair for pair in pairs if pair[0].index in self._frames)
+            places = range(len(batch))[:: 1 if self._frames.step > 0 else -1]
+            self._ready.extend((batch[n], inputs[n]) for n in places if batch[n].index in self._frames)
             self._coming.popleft()
             self._coming.append(self._decode())
         return self._track(*self._ready.popleft()) if self._ready else None

@@ -106,11 +106,12 @@ class Sam2(Model):
     def encode(self, images: Tensor) -> Tensors:
         return tuple(self.encoder(images))
 
-    def read(self, features: Tensors, memory: Memory, slots: int) -> Reading:
+    def read(self, features: Tensors, memory: Memory, slots: int, bar: Tensor | float = 0) -> Reading:
+        """An object is there if the logit of its presence is over `bar`."""
         frame = Pyramid(*features)
         image = self.memory_attention(frame.coarse, memory).add_(self.prompts.no_mask)
         proposal = self._propose(frame, image, self.prompts.of_no_points())
-        present = proposal.presence > 0
+        present = proposal.presence > bar
         logits = proposal.best(self.decoder.draw(proposal, frame))
         logits = logits.masked_fill(~present[:, None, None], _ABSENT_LOGIT)
         return Reading(

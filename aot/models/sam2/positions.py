@@ -68,12 +68,15 @@ def rotations(side: int, device: torch.device) -> Tensor:
 def rotate_(x: Tensor, turns: Tensor) -> Tensor:
     """Turn the channel pairs of `[…, tokens, WIDTH]` by `rotations`, in place."""
     pairs = x.unflatten(-1, (-1, 2))
-    if x.dtype == torch.float32 and not torch.compiler.is_compiling():
-        torch.view_as_complex(pairs).mul_(torch.view_as_complex(turns))
-    else:  # halves have no complex type to rely on, and compilers no code for complex numbers
+    if torch.compiler.is_compiling():  # compilers have no code for complex numbers
         (real, imaginary), (cos, sin) = pairs.unbind(-1), turns.unbind(-1)
         turned = (real * cos).addcmul_(imaginary, sin, value=-1), (real * sin).addcmul_(imaginary, cos)
         pairs.copy_(torch.stack(turned, -1))
+    else:
+        wide = pairs.float()  # halves have no complex type to rely on
+        torch.view_as_complex(wide).mul_(torch.view_as_complex(turns))
+        if wide is not pairs:
+            pairs.copy_(wide)
     return x
 
 

@@ -61,7 +61,9 @@ async def get_info(service: TheService) -> Info:
         version=VERSION,
         clicks=ClickStatus(status=service.clicks.status, reason=service.clicks.reason),
         exports=[
-            Export(**vars(known) | {"name": name, "options": _listed(EXPORT_OPTIONS, known.options)})
+            Export.model_validate(
+                vars(known) | {"name": name, "options": _listed(EXPORT_OPTIONS, known.options)}
+            )
             for name, known in FORMATS.items()
         ],
         limits=Limits(

@@ -14,7 +14,7 @@ BALL, SLAB, GROUND = (96, 60), (224, 133), (40, 150)
 
 @pytest.fixture(scope="module")
 def selector(sam):
-    return aot.Selector(sam, FRAME, max_size=SIDE)
+    return aot.Selector(sam, FRAME, max_size=SIDE, zoom=False)
 
 
 def peer_mask(model, points=(), negative_points=(), box=None):
