@@ -3,16 +3,17 @@
 git worktree add ../released df4301a
 python -m benchmarks.front_end ../released
 
-Both checkouts serve 480p frames with two objects, in turns. The last row is what 300 event streams cost.
+Both checkouts serve 480p frames with two objects, in turns. With the worker on Ray, the process is the front
+end alone; without, the worker's decoding counts too. The last row is what 300 event streams cost.
 """
 
 import argparse
 import os
 import socket
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 from statistics import median
@@ -21,16 +22,22 @@ import psutil
 
 from benchmarks.serving import SD, Camera, Clip, workspace
 from benchmarks.side_by_side import ROOT
+from tests.service import cluster
 from tests.service.server import Server, wait_for
 from tests.service.work import ok
 
-FRAMES, STREAMS, WATCHERS = 1500, 4, 300
+FRAMES, STREAMS, WATCHERS = 1500, 8, 300
 
 
-def serving(checkout: Path, folder: Path, checkpoint: Path) -> Server:
+@contextmanager
+def serving(checkout: Path, folder: Path, checkpoint: Path, on_ray: bool) -> Iterator[Server]:
     paths = ROOT / "benchmarks/instant_model", checkout, checkout / "app", checkout / "kernels"
     env = {"PYTHONPATH": os.pathsep.join(str(path.resolve()) for path in paths), "PYTHONSAFEPATH": "1"}
-    return Server(folder, "--checkpoint", checkpoint, "--threads", 1, env=env)
+    with ExitStack() as stack:
+        flags = ["--checkpoint", checkpoint, "--threads", 1]
+        if on_ray:
+            flags += ["--ray", stack.enter_context(cluster.local_cluster(**env)).address]
+        yield stack.enter_context(Server(folder, *flags, env=env | cluster.ENV))
 
 
 def rate(server: Server, work: Callable[[], int]) -> float:
@@ -75,23 +82,26 @@ def main() -> None:
     parser.add_argument("checkout", type=Path, help="the one to compare this one with")
     parser.add_argument("--rounds", type=int, default=3)
     given, clip = parser.parse_args(), Clip(SD)
-    with workspace() as (folder, checkpoint), ExitStack() as stack:
-        video = clip.looped(folder, 20_000)
-        theirs, ours = (
-            stack.enter_context(serving(root, folder / name, checkpoint))
-            for name, root in (("a", given.checkout), ("b", ROOT))
-        )
-        rows = {
-            "live: theirs, ours": [partial(live, server, clip) for server in (theirs, ours)],
-            "job: theirs, ours": [partial(job, server, clip, video) for server in (theirs, ours)],
-            "our job: alone, watched": [partial(job, ours, clip, video, count) for count in (0, WATCHERS)],
-        }
-        print("| frames a CPU second | first | second | ratio |\n|---|---:|---:|---:|")
-        for name, pair in rows.items():
-            first, second = map(
-                median, zip(*([side() for side in pair] for _ in range(given.rounds)), strict=True)
-            )
-            print(f"| {name} | {first:.0f} | {second:.0f} | {second / first:.2f} |", flush=True)
+    print("| frames a CPU second | first | second | ratio |\n|---|---:|---:|---:|")
+    for on_ray, where in ((True, "on Ray"), (False, "in one process")):
+        with workspace() as (folder, checkpoint), ExitStack() as stack:
+            video = clip.looped(folder, 20_000)
+            both = [
+                stack.enter_context(serving(root, folder / name, checkpoint, on_ray))
+                for name, root in (("a", given.checkout), ("b", ROOT))
+            ]
+            rows = {
+                f"live {where}: theirs, ours": [partial(live, server, clip) for server in both],
+                f"job {where}: theirs, ours": [partial(job, server, clip, video) for server in both],
+            }
+            if not on_ray:
+                rows["our job: alone, watched"] = [
+                    partial(job, both[1], clip, video, n) for n in (0, WATCHERS)
+                ]
+            for name, pair in rows.items():
+                rounds = ([side() for side in pair] for _ in range(given.rounds))
+                first, second = map(median, zip(*rounds, strict=True))
+                print(f"| {name} | {first:.0f} | {second:.0f} | {second / first:.2f} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -40,11 +40,11 @@ class Cluster:
 
 
 @contextmanager
-def local_cluster():
+def local_cluster(**more_env):
     """Starts with one node."""
     with TemporaryDirectory(prefix="ray-") as folder:  # short, for the sake of socket paths
         command = [sys.executable, __file__]
-        env = {**os.environ, **ENV, "TMPDIR": folder, "RAY_TMPDIR": folder}
+        env = {**os.environ, **ENV, **more_env, "TMPDIR": folder, "RAY_TMPDIR": folder}
         with subprocess.Popen(
             command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=env
         ) as process:

@@ -3,9 +3,12 @@
 import asyncio
 import logging
 import os
+import pickle
 import signal
 import tempfile
-from collections.abc import Callable, Coroutine
+import traceback
+from collections import defaultdict
+from collections.abc import Callable, Coroutine, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -18,12 +21,15 @@ import structlog
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from aot.errors import AotError, InputError
+from aot_app.protocol.sessions import Mark
 from aot_app.service import lanes
 from aot_app.service.errors import WorkerLostError
 from aot_app.service.settings import Settings
 from aot_app.service.storage.folder import erase
 from aot_app.service.storage.rows import new_id
+from aot_app.service.workers.bundles import Arguments, Bundles
 from aot_app.service.workers.link import Link
+from aot_app.service.workers.messages import Stepped
 from aot_app.service.workers.pool import Pool
 from aot_app.service.workers.worker import Worker
 
@@ -49,6 +55,19 @@ class RayWorker(Worker):
         lanes.owner.set(owner)
         return await getattr(self, method)(*args)
 
+    async def step_each(self, pickled: bytes) -> bytes:
+        """Ray sends bytes as they are, and anything else at several times the cost of `pickle`."""
+
+        async def step(arguments: Arguments) -> Stepped | Exception:
+            try:
+                return await self.step(*arguments)
+            except Exception as error:
+                if not isinstance(error, AotError):
+                    error.add_note(traceback.format_exc())
+                return error
+
+        return pickle.dumps(await asyncio.gather(*map(step, pickle.loads(pickled))))
+
     async def process_id(self) -> int:
         return os.getpid()
 
@@ -72,6 +91,20 @@ class _Remote:
 
     def __init__(self, actor: Any, on_death: Callable[[], None]) -> None:
         self._actor, self._on_death = actor, on_death
+        self._bundles: defaultdict[str, Bundles] = defaultdict(lambda: Bundles(self._step_each))
+
+    async def step(self, key: str, data: bytes, marks: Sequence[Mark], *more: Any) -> Any:
+        if marks:  # which may take long, and so go alone
+            return await self._call("step", key, data, marks, *more)
+        return await self._bundles[lanes.owner.get()].step(key, data, marks, *more)
+
+    async def _step_each(self, bundle: list[Arguments]) -> list[Stepped | Exception]:
+        outcomes: list[Stepped | Exception] = pickle.loads(
+            await self._call("step_each", pickle.dumps(bundle))
+        )
+        if any(isinstance(one, WorkerLostError) for one in outcomes):
+            self._end()
+        return outcomes
 
     def __getattr__(self, method: str) -> Callable[..., Coroutine[Any, Any, Any]]:
         return partial(self._call, method)
