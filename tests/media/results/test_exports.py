@@ -154,7 +154,7 @@ def test_each_object_has_an_unbroken_sequence_of_mattes(exported):
 
 def test_the_cutout_has_exact_alpha_at_the_odd_size_and_keeps_the_sound(exported):
     with av.open(exported("cutout")) as container:
-        assert [stream.codec_context.name for stream in container.streams[:2]] == ["prores", "aac"]
+        assert [stream.codec_context.name for stream in list(container.streams)[:2]] == ["prores", "aac"]
         frames = list(container.decode(video=0))
     assert [frame.time for frame in frames] == pytest.approx([0, 0.04, 0.08, 0.12, 0.16])
     for index, frame in zip(FRAMES, frames, strict=True):

@@ -10,8 +10,6 @@ from aot_app.service.workers.messages import Stepped
 
 Arguments = tuple[Any, ...]
 
-_UNDER_WAY = 2
-"""One for the device, and one that is decoded meanwhile."""
 _SECONDS = 0.03
 """The most steps in a bundle, in time. Its first answer waits so long for its last."""
 
@@ -22,7 +20,7 @@ class Bundles:
     def __init__(self, send: Callable[[list[Arguments]], Awaitable[list[Stepped | Exception]]]) -> None:
         self._send, self._most = send, 1
         self._waiting: list[tuple[Arguments, asyncio.Future[Stepped]]] = []
-        self._senders: set[asyncio.Task[None]] = set()
+        self._under_way: dict[asyncio.Task[None], int] = {}
 
     async def step(self, *arguments: Any) -> Stepped:
         answer: asyncio.Future[Stepped] = asyncio.get_running_loop().create_future()
@@ -31,13 +29,18 @@ class Bundles:
         return await answer
 
     def _start(self) -> None:
-        while self._waiting and (len(self._senders) < _UNDER_WAY or self._most == 1):
+        """A second bundle is decoded while the first is tracked, and goes once it is as large."""
+        while self._waiting:
+            sizes = self._under_way.values()
+            if self._most > 1 and (len(sizes) > 1 or len(self._waiting) < sum(sizes)):
+                return
             bundle, self._waiting = self._waiting[: self._most], self._waiting[self._most :]
-            self._senders.add(sender := asyncio.create_task(self._exchange(bundle)))
+            sender = asyncio.create_task(self._exchange(bundle))
+            self._under_way[sender] = len(bundle)
             sender.add_done_callback(self._ended)
 
     def _ended(self, sender: asyncio.Task[None]) -> None:
-        self._senders.remove(sender)
+        del self._under_way[sender]
         self._start()
 
     async def _exchange(self, bundle: list[tuple[Arguments, asyncio.Future[Stepped]]]) -> None:
