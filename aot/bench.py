@@ -49,7 +49,7 @@ class Timing:
 
 
 def seeded_model(name: str, device: str = "cpu", precision: str = "auto", *, plain: bool = False) -> Model:
-    """A model with meaningless masks and the real one's speed. `plain` folds and packs nothing."""
+    """A model with meaningless masks and the real one's speed. `plain` folds, packs and quantises nothing."""
     generator = torch.Generator().manual_seed(0)
     model, weights = checkpoints.skeleton(spec_of(name)), {}
     for key, tensor in model.state_dict().items():
@@ -60,9 +60,11 @@ def seeded_model(name: str, device: str = "cpu", precision: str = "auto", *, pla
             weights[key] = 0.05 * noise + key.endswith(("weight", "running_var"))
     checkpoints.fill(model, weights).weights_hash = "seeded"
     where = pick_device(device)
-    (partial(Model.place, model) if plain else model.place)(
-        where, pick_dtype(precision, where, spec_of(name))
-    )
+    dtype = pick_dtype(precision, where, spec_of(name))
+    if plain:
+        Model.place(model, where, dtype if dtype.is_floating_point else torch.float32)
+    else:
+        model.place(where, dtype)
     return model
 
 

@@ -13,6 +13,7 @@ import aot
 from aot.bench import seeded_model
 from aot.models.base import Model
 from aot.models.catalog import CATALOG
+from aot.models.sam2 import Sam2
 from aot.tracking.banks import bank_bytes
 from aot.types import Size
 
@@ -23,7 +24,6 @@ CUDA_CONTEXT = GIB
 """Assumed: what the driver and torch take before a worker counts its free memory."""
 BUDGET = 0.9
 """The part of a GPU's free memory that a worker of `aot serve` gives out."""
-SAM_SIZE_ON_CUDA = 1024
 
 
 class TrackerOnCuda(aot.Tracker):
@@ -32,9 +32,9 @@ class TrackerOnCuda(aot.Tracker):
     frame_batch = 4
 
 
-def banks(model: Model, size: Size, max_size: int) -> int:
-    places = aot.Tracker(model).options["max_memory_frames"]
-    return bank_bytes(model.layout(model.working_size(size, max_size)), 1, places, torch.float16)
+def banks(model: Model, size: Size) -> int:
+    tracker = aot.Tracker(model)
+    return bank_bytes(tracker._new_stepper(size).layout, 1, tracker._allocator.first_capacity, torch.float16)
 
 
 def print_table(head: list[str], rows: list[tuple[str, list[str]]]) -> None:
@@ -53,15 +53,14 @@ def main() -> None:
     on_cpu, on_gpu = [], []
     for name in parser.parse_args().models:
         model = seeded_model(name)
-        max_size = model.traits.max_size
         needs = [aot.Tracker(model).memory_need(size) for size in SIZES.values()]
         cells = [
-            " / ".join(f"{amount / MIB:,.0f}" for amount in (banks(model, size, max_size), *need))
+            " / ".join(f"{amount / MIB:,.0f}" for amount in (banks(model, size), *need))
             for size, need in zip(SIZES.values(), needs, strict=True)
         ]
         on_cpu.append((name, cells))
 
-        max_size = SAM_SIZE_ON_CUDA if CATALOG[name].family == "SAM 2.1" else max_size
+        max_size = model.spec.budget.sides_on("cuda", False)[1] if isinstance(model, Sam2) else "auto"
         weights = sum(tensor.nbytes for tensor in seeded_model(name, plain=True).state_dict().values())
         needs = [
             TrackerOnCuda(model, max_size=max_size).memory_need(SIZES[size]) for size in ("480p", "1080p")

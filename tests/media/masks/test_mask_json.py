@@ -88,6 +88,7 @@ def test_coco_fragments_are_read_too():
     assert np.array_equal(read({"segmentation": [*FIRST, box(40, 30, 60, 45)]}).labels, two(1, 1))
 
 
+@pytest.mark.filterwarnings("ignore::DeprecationWarning:pycocotools")
 def test_polygons_fill_as_in_pycocotools():
     rng = np.random.default_rng(0)
     for _ in range(20):

@@ -51,7 +51,7 @@ def read_with_datumaro(path, format_name):
             f"Datumaro's environment is missing. Make it as {HERE / 'datumaro-requirements.txt'} says."
         )
     done = subprocess.run(
-        [DATUMARO, HERE / "datumaro_reader.py", path, format_name], capture_output=True, text=True
+        [DATUMARO, "-I", HERE / "datumaro_reader.py", path, format_name], capture_output=True, text=True
     )
     assert done.returncode == 0, done.stderr
     return json.loads(done.stdout)
