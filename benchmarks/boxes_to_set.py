@@ -73,7 +73,7 @@ def aot(*words: object) -> None:
     subprocess.run([sys.executable, "-m", "aot_app", *map(str, words)], check=True)
 
 
-def read_set(archive: Path, sequences: list[Sequence]) -> dict[str, dict[str, Labels]]:
+def read_set(archive: Path) -> dict[str, dict[str, Labels]]:
     """By video and frame. The masks are as `supervision` reads them, which drops the file's track ids."""
     folder = archive.with_suffix("")
     shutil.rmtree(folder, ignore_errors=True)
@@ -82,7 +82,7 @@ def read_set(archive: Path, sequences: list[Sequence]) -> dict[str, dict[str, La
     document, tracks = json.loads(listing.read_bytes()), defaultdict(list)
     for annotation in document["annotations"]:
         tracks[annotation["image_id"]].append(annotation["attributes"]["track_id"])
-    pictures = next(folder.rglob(Path(document["images"][0]["file_name"]).name)).parent
+    pictures = folder / "images/train"
     dataset = supervision.DetectionDataset.from_coco(str(pictures), str(listing), force_masks=True)
     found: dict[str, dict[str, Labels]] = defaultdict(dict)
     for image in document["images"]:
@@ -90,9 +90,8 @@ def read_set(archive: Path, sequences: list[Sequence]) -> dict[str, dict[str, La
         masks = dataset.annotations[str(pictures / image["file_name"])].mask
         for track, mask in zip(tracks[image["id"]], [] if masks is None else masks, strict=True):
             labels[mask] = track
-        stem = Path(image["file_name"]).stem
-        name = max((one.name for one in sequences if stem.startswith(one.name)), key=len)
-        found[name][stem[len(name) + 1 :]] = labels
+        name = Path(image["file_name"])
+        found[name.parent.name][name.stem] = labels
     return found
 
 
@@ -147,7 +146,7 @@ def main() -> None:
         out, archive = given.work / f"from-{start}", given.work / f"set-from-{start}.zip"
         aot("batch", inputs / "videos", inputs / start, "-o", out, "--no-overlay", *given.flags)
         aot("export", *(out / one.name for one in sequences), "--format", "coco", "--images", "-o", archive)
-        found = read_set(archive, sequences)
+        found = read_set(archive)
         scores.append([score(one, found[one.name]) for one in sequences])
 
     rows = list(zip((one.name for one in sequences), *scores, strict=True))

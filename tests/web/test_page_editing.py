@@ -207,7 +207,7 @@ def test_a_reload_finds_the_job_and_its_names_stay_text(visit, server, tmp_path,
 
     user.failed_requests_expected = True
     user.page.goto(address)
-    expect(user.page.get_by_role("heading")).to_have_text("This video is not here")
+    expect(user.page.get_by_role("heading", name="This video is not here")).to_be_visible()
 
 
 @pytest.mark.parametrize("width", [360, 900])

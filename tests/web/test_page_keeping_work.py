@@ -187,7 +187,7 @@ def test_deleting_in_the_editor_reaches_other_tabs(visit, user):
     expect(other.page.locator(".panel")).to_contain_text("Erased in 7 days")
     user.press("Delete this video")
     user.answer("cannot be undone", "Delete")
-    expect(other.page.get_by_role("heading")).to_have_text("This video is not here")
+    expect(other.page.get_by_role("heading", name="This video is not here")).to_be_visible()
 
 
 def test_a_folder_of_frames_is_a_video_and_leaving_an_upload_asks(home, tmp_path):

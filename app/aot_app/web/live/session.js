@@ -73,7 +73,8 @@ export class Session {
 
   /** Sends messages and then a frame, and resolves to that frame's answer. */
   exchange(jpeg, ...messages) {
-    if (!this.connected) return Promise.resolve({ type: "dropped" });
+    if (!this.connected || this.#socket.readyState !== WebSocket.OPEN)
+      return Promise.resolve({ type: "dropped" });
     for (const message of messages) this.#socket.send(JSON.stringify(message));
     this.#socket.send(jpeg);
     return new Promise((resolve) => this.#waiting.push({ resolve, sent: performance.now() }));
