@@ -24,7 +24,7 @@ from benchmarks.side_by_side import ROOT, Runner, Side, seeded_row
 
 UNIT, PEER = "released", "transformers"
 BOTH = ("sam2.1-tiny", "sam2.1-tiny-fast")
-OPEN_ONLY = ("sam2.1-small", "sam2.1-base-plus", "sam2.1-large")
+OPEN_ONLY = ("sam2.1-small:int8", "sam2.1-base-plus:int8", "sam2.1-large:int8")
 SEEDED = ("deaott", "aott", "r50-deaotl:10")
 
 Rows = dict[str, dict[str, float]]
@@ -118,15 +118,12 @@ def main() -> None:
     parser.add_argument(
         "--rows", nargs="*", default=[*BOTH, *OPEN_ONLY, PEER, *SEEDED], metavar="MODEL[:PRECISION]"
     )
-    parser.add_argument(
-        "--timed", type=int, help="time only so many frames of a clip, and score no reference"
-    )
-    parser.add_argument("--unscored", nargs="*", default=[], help="rows that are only timed")
+    parser.add_argument("--timed", type=int, default=8, help="how many frames of each clip are timed")
+    parser.add_argument("--unscored", nargs="*", default=[UNIT], help="rows that are only timed")
     given = parser.parse_args()
     given.work.mkdir(parents=True, exist_ok=True)
     kept, new = given.work / "rows.json", defaultdict(dict)
     real = [name for name in given.rows if name not in SEEDED]
-    briefly = [UNIT, PEER, *given.unscored] if given.timed else []
 
     with ExitStack() as stack:
         sides = {
@@ -135,10 +132,10 @@ def main() -> None:
         }
         sides |= {UNIT: Side(given.released, "sam2.1-tiny")} if real else {}
         runners = {name: stack.enter_context(Runner(side)) for name, side in sides.items()}
-        wide = {name: runner for name, runner in runners.items() if sides[name].model not in OPEN_ONLY}
+        wide = {name: runner for name, runner in runners.items() if name not in OPEN_ONLY}
         sets = [("open", given.davis, runners), ("far", far.lay_out(given.davis, given.work / "far"), wide)]
         for clips, root, taking_part in (one for one in sets if len(one[2]) > 1):
-            for name, row in on_clips(root, taking_part, briefly, given.timed or 10**9).items():
+            for name, row in on_clips(root, taking_part, given.unscored, given.timed).items():
                 new[name] |= {f"{key} {clips}": value for key, value in row.items()}
         for name in set(real) - {PEER}:
             new[name]["further"] = further_object(runners[name])
