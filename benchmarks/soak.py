@@ -14,6 +14,7 @@ from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -24,12 +25,14 @@ from websockets.exceptions import WebSocketException
 from aot.types import Size
 from benchmarks.serving import Clip, workspace
 from tests.service.server import Server, wait_for
-from tests.service.work import ok, receive, send_mask
+from tests.service.work import receive, send_mask
 
 ANN, BOB = ({"Authorization": f"Bearer {key}"} for key in ("a", "b"))
 OPTIONS = {"long_term_gap": 3, "max_memory_frames": 4}
 AWAY = httpx.TransportError, WebSocketException, OSError
 LIVE_FRAMES, LIVE_RATE = 60, 4
+FINISHED = 2
+"""So many of the flood's jobs end before it begins, and stay, so that its exports are real work."""
 
 
 @dataclass
@@ -101,16 +104,23 @@ class Soak:
             self.bobs.append(answer.headers["location"])
             self.counts["accepted of the flood"] += 1
         elif len(self.bobs) > 3 and random.random() < 0.1:
-            job = self.bobs.pop(random.randrange(2, len(self.bobs)))
-            self.counts["lost"] += self.ask("GET", job, BOB).json()["status"] in (404, "failed")
+            self.settle(job := random.choice(self.bobs[FINISHED:]))
+            self.bobs.remove(job)
             self.ask("DELETE", job, BOB)
         time.sleep(0.2)
 
-    def pester(self, path: Callable[[], str], patience: float) -> None:
+    def settle(self, job: str) -> bool:
+        """Checks one of the flood's jobs, and says whether it has ended."""
+        status = self.ask("GET", job, BOB).json()["status"]
+        if status == "done":
+            self.compare("flood", self.ask("GET", f"{job}/records", BOB).raise_for_status().json()["frames"])
+        self.counts["lost"] += status in (404, "failed")
+        return status not in ("queued", "running")
+
+    def pester(self, path: Callable[[], str], patience: float, among: int | None = None) -> None:
         """Leaves if the answer takes longer."""
-        if self.bobs:
-            with suppress(httpx.TimeoutException):
-                self.ask("GET", random.choice(self.bobs[:]) + path(), BOB, timeout=patience)
+        with suppress(httpx.TimeoutException):
+            self.ask("GET", random.choice(self.bobs[:among]) + path(), BOB, timeout=patience)
         time.sleep(0.05)
 
     def repeat(self, work: Callable[..., None], *arguments: Any) -> threading.Thread:
@@ -149,10 +159,13 @@ def main() -> None:
         flags = ["--checkpoint", checkpoint, "--threads", 1, "--data-dir", given.disk]
         with Server(folder, *flags, env=env) as server:
             soak = Soak(server, clip, clip.video(folder, 8), clip.looped(folder, 500))
+            for _ in range(FINISHED):
+                soak.upload()
+                wait_for(lambda: soak.settle(soak.bobs[-1]), pause=0.5)
             threads = [soak.repeat(soak.stream), soak.repeat(soak.short_job)]
             wait_for(lambda: soak.firsts.get(("live", LIVE_FRAMES - 1)) and soak.counts["done"])
             quiet, soak.trips = soak.trips, []
-            floods = [(an_export, 2)] * 3 + [(a_frame, 0.5)] * 4 + [(lambda: "/events", 3)] * 8
+            floods = [(an_export, 2, FINISHED)] * 3 + [(a_frame, 0.5)] * 4 + [(lambda: "/events", 3)] * 8
             threads += [soak.repeat(soak.upload), *(soak.repeat(soak.pester, *flood) for flood in floods)]
             start, period = time.monotonic(), 60 * given.minutes / given.kills
             for kill in range(1, given.kills + 1):
@@ -165,7 +178,7 @@ def main() -> None:
                 thread.join()
             wait_for(lambda: not soak.jobs or soak.short_job())
             for job in soak.bobs:
-                soak.counts["lost"] += ok(soak.ask("GET", job, BOB))["status"] == "failed"
+                wait_for(partial(soak.settle, job), pause=0.5)
             errors = len(server.events("unexpected error"))
 
     before, during = (1000 * np.percentile(trips, 95) for trips in (quiet, soak.trips))
