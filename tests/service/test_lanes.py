@@ -1,5 +1,7 @@
 import asyncio
 import gc
+import os
+import sys
 import threading
 import weakref
 
@@ -37,6 +39,22 @@ def test_owners_take_turns_and_each_keeps_its_order():
     for call in calls:
         call.result(PATIENCE)
     assert order == ["b1", "c1", "a1", "b2", "a2", "a3"]
+
+
+def test_a_held_lane_starts_nothing_and_then_fills_its_threads():
+    lane, together = lanes.Lane("test", 2), threading.Barrier(2)
+    with lane.held():
+        calls = [start_as(owner, lane, together.wait, PATIENCE) for owner in "ab"]
+        dropped = lane.start(together.abort)
+        assert dropped.cancel() and not together.n_waiting
+    assert {call.result(PATIENCE) for call in calls} == {0, 1}
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has a priority for each thread")
+def test_only_a_nice_lanes_own_threads_give_way():
+    before = os.nice(0)
+    assert lanes.Lane("test", 1, niceness=3).start(os.nice, 0).result(PATIENCE) == min(before + 3, 19)
+    assert lanes.Lane("test", 1).start(os.nice, 0).result(PATIENCE) == os.nice(0) == before
 
 
 def test_when_a_client_leaves_its_running_call_stops_and_its_waiting_one_never_starts():

@@ -1,10 +1,13 @@
 """Threads for all that would block the event loop, in lanes so that slow work cannot hold up quick work."""
 
 import asyncio
+import os
+import sys
 import threading
 from collections import Counter, deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 from functools import partial
 from typing import Any, ParamSpec, TypeVar
@@ -58,12 +61,16 @@ class _Call(Future[T]):
 class Lane:
     """One owner's calls start in order, and take half the threads at most. Owners take turns."""
 
-    def __init__(self, name: str, threads: int) -> None:
-        self._threads = ThreadPoolExecutor(threads, thread_name_prefix=f"aot-{name}")
+    def __init__(self, name: str, threads: int, niceness: int = 0) -> None:
+        """Nice threads, and the codecs' that they start, give way to the model and the event loop."""
+        per_thread = sys.platform == "linux"
+        self._threads = ThreadPoolExecutor(
+            threads, f"aot-{name}", os.nice if per_thread else None, (niceness,)
+        )
         self._idle, self._share = threads, max(threads // 2, 1)
         self._waiting: dict[str, deque[_Call[Any]]] = {}
         self._busy: Counter[str] = Counter()
-        self._lock = threading.Lock()
+        self._lock, self._holds = threading.Lock(), 0
 
     async def __call__(self, function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         """If the caller is cancelled, a call that waits is dropped, and one that runs is abandoned."""
@@ -73,10 +80,26 @@ class Lane:
         call = _Call(partial(function, *args, **kwargs))
         with self._lock:
             self._waiting.setdefault(owner.get(), deque()).append(call)
+        self._dispatch()
+        return call
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        """No call starts meanwhile."""
+        self._holds += 1
+        try:
+            yield
+        finally:
+            self._holds -= 1
+            while self._dispatch():
+                pass
+
+    def _dispatch(self) -> bool:
+        with self._lock:
             turn = self._next() if self._idle else None
         if turn:
             self._threads.submit(self._serve, [turn])
-        return call
+        return bool(turn)
 
     def _serve(self, turns: list[tuple[str, _Call[Any]]]) -> None:
         while turns:
@@ -93,7 +116,7 @@ class Lane:
     def _next(self) -> tuple[str, _Call[Any]] | None:
         """Gives a thread to the owner who has the fewest."""
         name = min(self._waiting, key=self._busy.__getitem__, default=None)
-        if name is None or self._busy[name] >= self._share:
+        if name is None or self._holds or self._busy[name] >= self._share:
             return None
         call = self._waiting[name].popleft()
         if not self._waiting[name]:
@@ -106,8 +129,8 @@ class Lane:
 disk = Lane("disk", 12)
 """Reading and writing files."""
 
-media = Lane("media", 6)
+media = Lane("media", 6, niceness=10)
 """A frame or a mask that somebody is waiting for."""
 
-bulk = Lane("bulk", 4)
+bulk = Lane("bulk", 4, niceness=15)
 """A pass over a whole video."""

@@ -1,10 +1,11 @@
 """The service's parts, put together, started and stopped."""
 
 import asyncio
+from contextlib import suppress
 
 import structlog
 
-from aot.errors import InputError
+from aot.errors import CapacityError, InputError
 from aot_app.service import lanes, metrics
 from aot_app.service.clicks import ClickModel
 from aot_app.service.errors import WorkerLostError, explain
@@ -23,6 +24,7 @@ from aot_app.service.workers.worker import Worker
 log = structlog.get_logger()
 
 _TEND_SECONDS = 0.5
+_HEAD_START_SECONDS = 15
 
 
 class Service:
@@ -46,10 +48,8 @@ class Service:
 
     async def run(self) -> None:
         """Starts the workers and keeps house until cancelled. Raises if no worker can run."""
-        tasks = [
-            asyncio.create_task(work)
-            for work in (self._run_workers(), self.clicks.start(), self._keep_house(), self._unload_weights())
-        ]
+        starts = self._give_head_start(), self._run_workers(), self.clicks.start()
+        tasks = [asyncio.create_task(work) for work in (*starts, self._keep_house(), self._unload_weights())]
         try:
             await asyncio.gather(*tasks)
         finally:
@@ -78,6 +78,11 @@ class Service:
         metrics.JOBS.labels("running").set(len(self.jobs.queue.running))
         metrics.SESSIONS.labels("worker").set(resident)
         metrics.SESSIONS.labels("disk").set(len(self.sessions.all) - resident)
+
+    async def _give_head_start(self) -> None:
+        """Seeks and exports would share the interpreter with the first worker's start, and treble it."""
+        with lanes.media.held(), lanes.bulk.held(), suppress(CapacityError):
+            await self.pool.first(_HEAD_START_SECONDS)
 
     async def _run_workers(self) -> None:
         if self.settings.ray:

@@ -99,9 +99,10 @@ class Runner:
                     continue
                 run = self.run.but(strikes=self.strikes_before + strike, waiting_for=None)
                 await self._update(run, status="running")
-                await link.worker.begin_pass(
-                    job.id, video, Order(frames, one.marks, self._digest, self.job.legend, job.reading)
-                )
+                # A death counts against a job until it gains a frame, so one that has met some must not wait.
+                urgent = self.strikes_before > 0 and frames is wanted
+                order = Order(frames, one.marks, self._digest, self.job.legend, job.reading, urgent)
+                await link.worker.begin_pass(job.id, video, order)
                 if outcome := await self._follow(link, one, frames, wanted, snapshots):
                     return outcome
             return Outcome.FINISHED
@@ -136,6 +137,8 @@ class Runner:
             saved = await self._keep(batch, one, wanted, snapshots)
             if batch.made:
                 reached, self._digest = batch.made[-1].frame, batch.made[-1].digest
+            if saved and frames is not wanted and self.run.strikes > self.strikes_before:
+                await self._update(self.run.but(strikes=self.strikes_before))  # the next replay is shorter
             if batch.finished and reached == frames[-1]:
                 return None
             if batch.finished:

@@ -43,6 +43,8 @@ class Order:
     """Of the marks that the tracker has met."""
     legend: Legend
     reading: int
+    urgent: bool
+    """Whether its first frame goes before other jobs', as a live one does."""
 
 
 @dataclass(frozen=True)
@@ -129,7 +131,8 @@ class JobPass:
             if decoding := self._loop.decoding:
                 await asyncio.wrap_future(decoding)
             before = set(self._tracker.object_ids)
-            tracked, seconds = await self._device.run(self._loop.step, live=False)
+            urgent = self._order.urgent and not self._first_stored.is_set()
+            tracked, seconds = await self._device.run(self._loop.step, live=urgent)
             if tracked is None:
                 return
             prompt = (

@@ -1,0 +1,76 @@
+"""What lets work go on when the server lives only briefly between deaths."""
+
+import asyncio
+
+import pytest
+
+from aot_app.service import lanes
+from aot_app.service.jobs.runner import Runner
+from aot_app.service.workers.device import Device
+from aot_app.service.workers.worker import Worker
+from tests.service.inside import client_of, running, until
+from tests.service.work import MASK, ok, png, zipped
+
+
+@pytest.mark.parametrize("deaths", [0, 1])
+def test_a_job_that_has_met_a_death_gets_its_next_frame_first(
+    tmp_path, deaott_checkpoint, monkeypatch, deaths
+):
+    run, turns = Device.run, []
+
+    def noting(device, work, *, live, **more):
+        turns.append(live)
+        return run(device, work, live=live, **more)
+
+    async def scene():
+        async with running(tmp_path, deaott_checkpoint) as (service, _), client_of(service) as http:
+            queue, add = service.jobs.queue, service.jobs.queue.add
+            monkeypatch.setattr(queue, "add", lambda job: add(job.but(run=job.run.but(strikes=deaths))))
+            monkeypatch.setattr(Device, "run", noting)
+            ok(await http.post("/v1/jobs", files={"video": zipped(3), "mask": png(MASK)}), 202)
+            await until(lambda: not queue.running)
+
+    asyncio.run(scene())
+    assert turns[:3] == [bool(deaths), False, False]
+
+
+def test_a_replay_that_saves_a_snapshot_is_not_held_against_its_job(tmp_path, deaott_checkpoint, monkeypatch):
+    update, strikes = Runner._update, []
+
+    def noting(runner, run, **changes):
+        strikes.append(run.strikes)
+        return update(runner, run, **changes)
+
+    async def scene():
+        async with (
+            running(tmp_path, deaott_checkpoint, job_snapshot_seconds=0) as (service, _),
+            client_of(service) as http,
+        ):
+            job = ok(await http.post("/v1/jobs", files={"video": zipped(4), "mask": png(MASK)}), 202)["id"]
+            await until(lambda: not service.jobs.queue.running)
+            for path in list(service.jobs.files.snapshots(job).iterdir()):
+                service.folder.disk.snapshots.drop(path)
+            monkeypatch.setattr(Runner, "_update", noting)
+            ok(await http.post(f"/v1/jobs/{job}/track", json={"start": 3}), 202)
+            await until(lambda: not service.jobs.queue.running)
+
+    asyncio.run(scene())
+    assert strikes[:4] == [0.25, 0.25, 0, 1]
+
+
+def test_exports_wait_for_the_first_worker(tmp_path, deaott_checkpoint, monkeypatch):
+    warm_up, order = Worker.warm_up, []
+
+    async def with_an_export(worker, name):
+        lanes.bulk.start(order.append, "export")
+        await warm_up(worker, name)
+        order.append("worker")
+
+    async def scene():
+        async with running(tmp_path, deaott_checkpoint):
+            await until(lambda: len(order) == 2)
+
+    monkeypatch.setattr("aot_app.service.service._HEAD_START_SECONDS", None)
+    monkeypatch.setattr(Worker, "warm_up", with_an_export)
+    asyncio.run(scene())
+    assert order == ["worker", "export"]
