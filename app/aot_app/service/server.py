@@ -5,6 +5,7 @@ import logging
 import os
 import signal
 import socket
+import sys
 import tempfile
 import threading
 from collections.abc import Callable
@@ -15,6 +16,11 @@ from starlette.types import ASGIApp
 
 from aot_app.service.service import Service
 from aot_app.service.settings import Settings
+
+if sys.platform == "win32":
+    from asyncio import run as run_loop
+else:
+    from uvloop import run as run_loop
 
 log = structlog.get_logger()
 
@@ -57,7 +63,7 @@ def run(settings: Settings, create_app: Callable[[Service], ASGIApp]) -> None:
         signal.signal(number, lambda *_: signalled.set())
     service = Service(settings)
     tempfile.tempdir = str(service.folder.uploads)  # where uploads are spooled; /tmp may be memory
-    asyncio.run(_serve(service, _Server(service, create_app(service), signalled)))
+    run_loop(_serve(service, _Server(service, create_app(service), signalled)))
     logging.shutdown()
     os._exit(0)  # all is saved, and an export that nobody can fetch any more would hold a normal exit up
 

@@ -36,6 +36,9 @@ from aot_app.service.workers.worker import Worker
 log = structlog.get_logger()
 
 _CHUNK_BYTES = 4 << 20
+_INLINE_BYTES = 96 << 10
+"""A longer argument would go through Ray's object store, at the cost of several calls to its node."""
+_INLINE_PIECES = 32
 _POLL_SECONDS = 1.0
 _RETRY_SECONDS = 30.0
 
@@ -55,7 +58,7 @@ class RayWorker(Worker):
         lanes.owner.set(owner)
         return await getattr(self, method)(*args)
 
-    async def step_each(self, pickled: bytes) -> bytes:
+    async def step_each(self, *pickled: bytes) -> bytes:
         """Ray sends bytes as they are, and anything else at several times the cost of `pickle`."""
 
         async def step(arguments: Arguments) -> Stepped | Exception:
@@ -66,7 +69,9 @@ class RayWorker(Worker):
                     error.add_note(traceback.format_exc())
                 return error
 
-        return pickle.dumps(await asyncio.gather(*map(step, pickle.loads(pickled))))
+        owner, bundle = pickle.loads(b"".join(pickled))
+        lanes.owner.set(owner)
+        return pickle.dumps(await asyncio.gather(*map(step, bundle)))
 
     async def process_id(self) -> int:
         return os.getpid()
@@ -99,9 +104,10 @@ class _Remote:
         return await self._bundles[lanes.owner.get()].step(key, data, marks, *more)
 
     async def _step_each(self, bundle: list[Arguments]) -> list[Stepped | Exception]:
-        outcomes: list[Stepped | Exception] = pickle.loads(
-            await self._call("step_each", pickle.dumps(bundle))
-        )
+        data = pickle.dumps((lanes.owner.get(), bundle))
+        length = _INLINE_BYTES if len(data) <= _INLINE_PIECES * _INLINE_BYTES else len(data)
+        pieces = (data[start : start + length] for start in range(0, len(data), length))
+        outcomes: list[Stepped | Exception] = pickle.loads(await self._ask(self._actor.step_each, *pieces))
         if any(isinstance(one, WorkerLostError) for one in outcomes):
             self._end()
         return outcomes
@@ -110,8 +116,11 @@ class _Remote:
         return partial(self._call, method)
 
     async def _call(self, method: str, *args: Any) -> Any:
+        return await self._ask(self._actor.call, lanes.owner.get(), method, *args)
+
+    async def _ask(self, method: Any, *args: Any) -> Any:
         try:
-            return await self._actor.call.remote(lanes.owner.get(), method, *args)
+            return await method.remote(*args)
         except ray.exceptions.RayTaskError as error:
             if not isinstance(error.cause, AotError):
                 error.cause.add_note(error.traceback_str)
