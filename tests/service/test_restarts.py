@@ -54,6 +54,7 @@ def test_a_replay_that_saves_a_snapshot_is_not_held_against_its_job(tmp_path, de
             ok(await http.post(f"/v1/jobs/{job}/track", json={"start": 3}), 202)
             await until(lambda: not service.jobs.queue.running)
 
+    monkeypatch.setattr("aot_app.service.workers.job_pass._SNAPSHOT_BYTES_PER_SECOND", float("inf"))
     asyncio.run(scene())
     assert strikes[:4] == [0.25, 0.25, 0, 1]
 
