@@ -14,7 +14,6 @@ from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -105,9 +104,12 @@ class Soak:
             self.counts["accepted of the flood"] += 1
         elif len(self.bobs) > 3 and random.random() < 0.1:
             self.settle(job := random.choice(self.bobs[FINISHED:]))
-            self.bobs.remove(job)
-            self.ask("DELETE", job, BOB)
+            self.discard(job)
         time.sleep(0.2)
+
+    def discard(self, job: str) -> None:
+        self.bobs.remove(job)
+        self.ask("DELETE", job, BOB)
 
     def settle(self, job: str) -> bool:
         """Checks one of the flood's jobs, and says whether it has ended."""
@@ -177,8 +179,8 @@ def main() -> None:
             for thread in threads:
                 thread.join()
             wait_for(lambda: not soak.jobs or soak.short_job())
-            for job in soak.bobs:
-                wait_for(partial(soak.settle, job), pause=0.5)
+            while soak.bobs:
+                soak.discard(wait_for(lambda: next(filter(soak.settle, soak.bobs), None), pause=1))
             errors = len(server.events("unexpected error"))
 
     before, during = (1000 * np.percentile(trips, 95) for trips in (quiet, soak.trips))

@@ -182,6 +182,28 @@ def test_an_owner_meets_their_own_limits_and_gets_a_seat_before_anothers_second_
     asyncio.run(run())
 
 
+def test_tracked_masks_count_against_an_owners_bytes_for_as_long_as_they_are_stored(serving):
+    async def run():
+        async with serving(max_owner_bytes=2 * len(zipped(20)) + 1000) as (service, http):
+
+            async def track(job, **body):
+                ok(await http.post(f"{job}/track", json=body), 202)
+                done = await reach(http, job)
+                await service.jobs._endings.tidy(await service.store.job(done["id"]))
+                return await service.store.bytes_of("ann")
+
+            await reach(http, job := await submit(http, 20))
+            stored = await service.store.bytes_of("ann")
+            refused(await post(http, 20, False), 429, "stored bytes")
+            ok(await post(http, 20, False, headers=BOB), 202)
+            assert await track(job, start=0) == stored
+            ok(await http.delete(job), 204)
+            for _ in range(2):
+                await submit(http, 20, False)
+
+    asyncio.run(run())
+
+
 def test_an_export_survives_a_rename_and_stops_when_its_client_leaves(serving, monkeypatch):
     state = SimpleNamespace(begun=0, go_on=False, abandoned=False)
 

@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from itertools import islice
 from typing import Any, TypeVar
 
@@ -119,7 +119,8 @@ class JobTables(Connection):
     @transaction
     def bytes_of(self, owner: str) -> int:
         query = (
-            "SELECT total(json_extract(record, '$.video_bytes')) FROM jobs "
+            "SELECT total(json_extract(record, '$.video_bytes')) "
+            "+ total(json_extract(record, '$.layer_bytes')) FROM jobs "
             "WHERE owner = ? AND json_valid(record)"
         )
         return int(self._db.execute(query, (owner,)).fetchone()[0])
@@ -166,10 +167,14 @@ class JobTables(Connection):
     def _sweep_from(self, frame: int, job_id: str, condition: str, values: Sequence[int | str]) -> int | None:
         query = "SELECT frame + 1 FROM layers WHERE job = ? AND frame >= ? ORDER BY frame LIMIT 1 OFFSET ?"
         (stop,) = self._db.execute(query, (job_id, frame, _SWEEP_ROWS)).fetchone() or (None,)
-        self._db.execute(
-            f"DELETE FROM layers AS layer WHERE job = ? AND frame >= ? AND frame < ? AND ({condition})",
-            (job_id, frame, stop or ENDLESS, *values),
-        )
+        rows = f"FROM layers AS layer WHERE job = ? AND frame >= ? AND frame < ? AND ({condition})"
+        values = (job_id, frame, stop or ENDLESS, *values)
+        (size,) = self._db.execute(f"SELECT sum(length(record)) {rows}", values).fetchone()
+        if size is not None:
+            self._db.execute(f"DELETE {rows}", values)
+            with suppress(NotFoundError, DamagedError):
+                job = _job(self._db, job_id)
+                self._put_job(job.but(layer_bytes=max(job.layer_bytes - size, 0)))
         return stop
 
     def _announce(self, job: Job) -> Job:
@@ -184,7 +189,8 @@ class JobTables(Connection):
         layers: Sequence[Layer],
         changes: dict[str, Any],
     ) -> Job:
-        job = _job(self._db, job_id).but(**changes)
+        job = _job(self._db, job_id)
+        job = job.but(**changes, layer_bytes=job.layer_bytes + sum(len(layer.record) for layer in layers))
         if marks is not None:
             job = job.but(labels_version=job.labels_version + 1)
             self._put_marks(job_id, marks)

@@ -69,6 +69,8 @@ class Job(Owned):
     fps: float
     reading: int = 1
     video_bytes: int | None = None
+    layer_bytes: int = 0
+    """The store keeps this count, so that an owner's limit need not read every layer."""
     frame_count: int | None = None
     estimated_frames: int | None
     course: Course = Course()

@@ -71,6 +71,11 @@ def _frames_to_layers(db: sqlite3.Connection, job_id: str, job: dict[str, Any]) 
         "max(:revision + pending, 1), '', '[]', record FROM frames WHERE job = :job",
         {"job": job_id, "origin": origin, "forward": FORWARD, "revision": revision},
     )
+    db.execute(
+        "UPDATE jobs SET record = json_set(record, '$.layer_bytes', "
+        "(SELECT ifnull(sum(length(record)), 0) FROM layers WHERE job = :job)) WHERE id = :job",
+        {"job": job_id},
+    )
     for one in plan(marks, Course().frames(), "first"):
         for frames, digest in one.stretches():
             db.execute(
