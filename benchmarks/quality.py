@@ -24,7 +24,7 @@ from benchmarks.side_by_side import ROOT, Runner, Side, seeded_row
 
 UNIT, PEER = "released", "transformers"
 BOTH = ("sam2.1-tiny", "sam2.1-tiny-fast")
-OPEN_ONLY = ("sam2.1-small:int8", "sam2.1-base-plus:int8", "sam2.1-large:int8")
+OPEN_ONLY = ("sam2.1-small", "sam2.1-base-plus", "sam2.1-large")
 SEEDED = ("deaott", "aott", "r50-deaotl:10")
 
 Rows = dict[str, dict[str, float]]
@@ -132,7 +132,7 @@ def main() -> None:
         }
         sides |= {UNIT: Side(given.released, "sam2.1-tiny")} if real else {}
         runners = {name: stack.enter_context(Runner(side)) for name, side in sides.items()}
-        wide = {name: runner for name, runner in runners.items() if name not in OPEN_ONLY}
+        wide = {name: runner for name, runner in runners.items() if name.partition(":")[0] not in OPEN_ONLY}
         sets = [("open", given.davis, runners), ("far", far.lay_out(given.davis, given.work / "far"), wide)]
         for clips, root, taking_part in (one for one in sets if len(one[2]) > 1):
             for name, row in on_clips(root, taking_part, given.unscored, given.timed).items():
