@@ -3,7 +3,9 @@
 import io
 import json
 import shutil
+import sqlite3
 import zipfile
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -56,6 +58,15 @@ def assert_as_released(masks, stored, name, frames):
 def test_no_name_flag_route_or_message_has_gone(release, server):
     released = (HERE / f"{release}.txt").read_text().splitlines()
     assert sorted(set(released) - set(surface.listing(server))) == []
+
+
+def test_stored_masks_count_toward_their_owners_bytes(server, ids):
+    job = ids["finished"].rpartition("/")[2]
+    with closing(sqlite3.connect(server.data_dir / "aot.sqlite3")) as db:
+        query = "SELECT json_extract(record, '$.layer_bytes') FROM jobs WHERE id = ?"
+        (counted,) = db.execute(query, (job,)).fetchone()
+        records = db.execute("SELECT record FROM layers WHERE job = ?", (job,)).fetchall()
+    assert counted == sum(len(record) for (record,) in records) > 0
 
 
 def test_a_draft_is_tracked(server, stored, ids):

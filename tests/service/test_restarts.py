@@ -34,6 +34,34 @@ def test_a_job_that_has_met_a_death_gets_its_next_frame_first(
     assert turns[:3] == [bool(deaths), False, False]
 
 
+def test_last_starts_come_first_and_one_at_a_time_but_wait_for_no_job_to_end(
+    tmp_path, deaott_checkpoint, monkeypatch
+):
+    go, started, seen = Runner.go, [], []
+
+    async def scene():
+        async with running(tmp_path, deaott_checkpoint) as (service, _), client_of(service) as http:
+            queue, held = service.jobs.queue, []
+
+            def noting(runner):
+                seen.append((runner.job.id, [one.gained for one in started]))
+                started.append(runner)
+                return go(runner)
+
+            monkeypatch.setattr(Runner, "go", noting)
+            monkeypatch.setattr(queue, "add", held.append)
+            for _ in range(3):
+                ok(await http.post("/v1/jobs", files={"video": zipped(200), "mask": png(MASK)}), 202)
+            for job, deaths in zip(held, (0, 2, 2), strict=True):
+                queue.waiting[job.id] = job.but(run=job.run.but(strikes=deaths))
+            queue.dispatch()
+            await until(lambda: len(seen) == 3)
+            assert len(queue.running) == 3
+            assert seen == [(held[1].id, []), (held[2].id, [True]), (held[0].id, [True, True])]
+
+    asyncio.run(scene())
+
+
 def test_a_replay_that_saves_a_snapshot_is_not_held_against_its_job(tmp_path, deaott_checkpoint, monkeypatch):
     update, strikes = Runner._update, []
 

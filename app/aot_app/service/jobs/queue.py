@@ -2,6 +2,7 @@
 
 import asyncio
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
@@ -12,7 +13,7 @@ from aot_app.service import lanes
 from aot_app.service.errors import OwnerLimitError, WorkerLostError, explain, is_disk_full
 from aot_app.service.jobs.endings import Endings
 from aot_app.service.jobs.files import JobFiles
-from aot_app.service.jobs.runner import MAX_STRIKES, Outcome, Runner
+from aot_app.service.jobs.runner import MAX_STRIKES, Outcome, Runner, is_suspect
 from aot_app.service.settings import Settings
 from aot_app.service.storage.database import Store
 from aot_app.service.storage.rows import Job
@@ -54,14 +55,17 @@ class JobQueue:
         self.dispatch()
 
     def dispatch(self) -> None:
-        """A seat goes to the owner who has the fewest. A suspect runs alone, to take no other with it."""
+        """A seat goes to the owner who has the fewest, but first to a suspect.
+
+        Its last start thus follows the death at once, when another from outside is least likely. Until it
+        gains a frame it shares the workers only with jobs that have, so that no job falls with another.
+        """
         seats = 0 if self._closed else self._settings.jobs_per_worker * len(self._pool.links)
-        while len(self.running) < seats and (job := self._next(self._seats())):
-            runner = Runner(job, self._settings, self._store, self._files, self._pool, self._others_wait)
-            if self.running and any(
-                one.suspect for one in (runner, *(s.runner for s in self.running.values()))
-            ):
+        while len(self.running) < seats and (job := self._next()):
+            unproven = [stint.runner for stint in self.running.values() if not stint.runner.gained]
+            if unproven and (is_suspect(job) or any(one.suspect for one in unproven)):
                 return
+            runner = Runner(job, self._settings, self._store, self._files, self._pool, self._others_wait)
             del self.waiting[job.id]
             self.running[job.id] = _Stint(runner, asyncio.create_task(self._stint(runner)))
 
@@ -81,15 +85,18 @@ class JobQueue:
     def _seats(self) -> Counter[str]:
         return Counter(stint.runner.job.owner for stint in self.running.values())
 
-    def _next(self, seats: Counter[str]) -> Job | None:
-        ready = (job for job in self.waiting.values() if job.id not in self._resting)
-        return min(ready, key=lambda job: seats[job.owner], default=None)
+    def _ready(self) -> Iterator[Job]:
+        return (job for job in self.waiting.values() if job.id not in self._resting)
+
+    def _next(self) -> Job | None:
+        seats = self._seats()
+        return min(self._ready(), key=lambda job: (not is_suspect(job), seats[job.owner]), default=None)
 
     def _others_wait(self, job: Job) -> bool:
         """Whether the seat that this job gave up would go to another."""
-        self.dispatch()  # the job that asks may have just cleared itself of suspicion
+        self.dispatch()  # the job that asks may have just gained its first frame
         seats = self._seats() - Counter([job.owner])
-        return bool((other := self._next(seats)) and seats[other.owner] <= seats[job.owner])
+        return any(seats[other.owner] <= seats[job.owner] for other in self._ready())
 
     async def _stint(self, runner: Runner) -> None:
         job_id, again = runner.job.id, None

@@ -36,6 +36,11 @@ class Outcome(Enum):
     GAVE_WAY = auto()
 
 
+def is_suspect(job: Job) -> bool:
+    """Whether its next start may be its last."""
+    return job.run is not None and job.run.strikes >= MAX_STRIKES - 1
+
+
 class Runner:
     def __init__(
         self,
@@ -48,18 +53,14 @@ class Runner:
     ) -> None:
         assert job.run is not None
         self.job, self.run = job, job.run
-        self.stopping = False
+        self.suspect = is_suspect(job)
+        self.stopping = self.gained = False
         self._settings, self._store, self._files, self._pool = settings, store, files, pool
         self._disk, self._others_wait = files.folder.disk, others_wait
         self._started = time.monotonic()
         self.strikes_before = job.run.strikes
         self._digest = ""
         self._pace: list[tuple[float, int]] = []
-
-    @property
-    def suspect(self) -> bool:
-        """Whether this may be its last start, and it has yet to make a frame."""
-        return self.strikes_before >= MAX_STRIKES - 1
 
     async def go(self) -> Outcome:
         """Plans again after each pass, since boxes become marks on the way, and the video may end early."""
@@ -187,6 +188,7 @@ class Runner:
             # The log holds a copy of each page until its checkpoint.
             await lanes.disk(self._disk.require, 2 * sum(len(layer.record) for layer in layers))
             await self._update(run, layers=layers, **changes)
+            self.gained |= bool(layers)
         saved = False
         for made in batch.made:
             metrics.count_step("job", made.seconds)
