@@ -48,6 +48,11 @@ class Spec:
     weights_of: str | None = None
     """The model whose weights this one shares."""
 
+    @property
+    def kind(self) -> tuple[str, str]:
+        """Models of one kind differ only in depth and width."""
+        return self.family, self.encoder.partition("-")[0]
+
 
 def _sam(size: str, encoder: str, revision: str, budget: Budget) -> Spec:
     return Spec(

@@ -52,8 +52,7 @@ def load_checkpoint(spec: Spec, path: Path) -> Model:
     """The network on the CPU in fp32, not yet placed."""
     state = read_state(path)
     faults = _faults(spec, state)
-    # A deeper model's file holds every tensor of a shallower one, and would run as it, badly.
-    alike = _best_fits(state, [other for other in CATALOG.values() if faults or other.family == spec.family])
+    alike = _models_of(state) if faults else _best_fits(state, spec)
     if CATALOG[spec.weights_of or spec.name] not in alike:
         more = f" ({len(faults) - 1} more tensors do not fit)" if len(faults) > 1 else ""
         cause = f"{faults[0]}{more}" if faults else "it holds more layers"
@@ -74,7 +73,7 @@ def load_checkpoint(spec: Spec, path: Path) -> Model:
 
 def identify(path: Path) -> Spec:
     """The one model that a file can be."""
-    alike = _best_fits(read_state(path), list(CATALOG.values()))
+    alike = _models_of(read_state(path))
     if len(alike) != 1:
         which = f"could be {' or '.join(spec.name for spec in alike)}" if alike else "fits none of our models"
         raise ModelError(f"{path} {which}. Name its model.")
@@ -129,8 +128,20 @@ def _faults(spec: Spec, state: State) -> list[str]:
     return faults
 
 
-def _best_fits(state: State, candidates: list[Spec]) -> list[Spec]:
-    """Of the models that the tensors fit, those that read the most of them."""
-    fits = [spec for spec in candidates if not (spec.weights_of or _faults(spec, state))]
-    most = max((len(_wanted(spec)) for spec in fits), default=0)
+def _models_of(state: State) -> list[Spec]:
+    """Tries the small models first, since each try builds a skeleton."""
+    for spec in sorted(CATALOG.values(), key=lambda spec: spec.layers):
+        if not _faults(spec, state):
+            return _best_fits(state, spec)
+    return []
+
+
+def _best_fits(state: State, fit: Spec) -> list[Spec]:
+    """Of a model that the tensors fit and its kin, those that read the most of them.
+
+    A deeper model's file holds every tensor of a shallower one, and would run as it, badly.
+    """
+    kin = [spec for spec in CATALOG.values() if spec.kind == fit.kind and not spec.weights_of]
+    fits = [spec for spec in kin if not _faults(spec, state)]
+    most = max(len(_wanted(spec)) for spec in fits)
     return [spec for spec in fits if len(_wanted(spec)) == most]

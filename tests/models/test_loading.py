@@ -10,7 +10,7 @@ import pytest
 import torch
 
 import aot
-from aot.models import weights
+from aot.models import checkpoints, weights
 from aot.models.catalog import AUTO_ORDER, CATALOG, FALLBACK_MODEL
 from aot.models.checkpoints import read_state
 from tests.parity import cases
@@ -86,6 +86,17 @@ def test_a_bad_tensor_is_named(state, load_as_deaott, tensor, cause):
 def test_another_models_file_is_recognised(other, guess, tmp_path):
     with pytest.raises(aot.ModelError, match=f"It looks like {guess}\\."):
         aot.load("deaott", cases.save_seeded(other, tmp_path / "other.pth"))
+
+
+def test_every_model_is_told_by_its_tensors():
+    shapes = {
+        spec: {key: shape for key, (_, shape) in checkpoints._wanted(spec).items()}
+        for spec in CATALOG.values()
+        if not spec.weights_of
+    }
+    for own in shapes.values():
+        state = {key: torch.empty(shape, device="meta") for key, shape in own.items()}
+        assert checkpoints._models_of(state) == [spec for spec in shapes if shapes[spec] == own]
 
 
 def test_a_checkpoint_alone_names_its_model(deaott_checkpoint):
