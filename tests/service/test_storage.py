@@ -11,6 +11,7 @@ import pytest
 from aot import InputError
 from aot_app.service import lanes
 from aot_app.service.jobs import results
+from aot_app.service.jobs.resuming import Snapshots
 from aot_app.service.storage.disk import Disk
 from tests.service.inside import client_of, running, until
 from tests.service.server import PATIENCE
@@ -178,6 +179,28 @@ def test_an_owner_meets_their_own_limits_and_gets_a_seat_before_anothers_second_
             ok(await http.post("/v1/sessions"), 201)
             refused(await http.post("/v1/sessions"), 429, "1 sessions")
             ok(await http.post("/v1/sessions", headers=BOB), 201)
+
+    asyncio.run(run())
+
+
+def test_jobs_end_when_the_snapshots_that_they_give_way_on_evict_each_other(serving, monkeypatch):
+    add = Snapshots.add
+
+    def add_the_only_one(self, *snapshot):
+        for path in self._disk.snapshots.files():
+            self._disk.snapshots.drop(path)
+        return add(self, *snapshot)
+
+    monkeypatch.setattr(Snapshots, "add", add_the_only_one)
+
+    async def run():
+        async with serving(jobs_per_worker=1, job_slice_seconds=0, job_snapshot_seconds=0) as (_, http):
+            anns, bobs = await submit(http, 24), await submit(http, 24, headers=BOB)
+            await reach(http, anns)
+            await reach(http, bobs, headers=BOB)
+            records = ok(await http.get(f"{anns}/records"))["frames"]
+            assert len(records) == 24
+            assert ok(await http.get(f"{bobs}/records", headers=BOB))["frames"] == records
 
     asyncio.run(run())
 

@@ -4,6 +4,7 @@ import asyncio
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal
 
 import structlog
@@ -40,6 +41,8 @@ class JobQueue:
         self.running: dict[str, _Stint] = {}
         self._resting: dict[str, asyncio.Task[None]] = {}
         """Those of `waiting` that lack memory or disk. They take no seat, and do no work."""
+        self._left_on: dict[str, Path | None] = {}
+        """The snapshots on which those of `waiting` gave way."""
         self._closed = False
 
     def require_room(self, owner: str) -> None:
@@ -65,7 +68,10 @@ class JobQueue:
             unproven = [stint.runner for stint in self.running.values() if not stint.runner.gained]
             if unproven and (is_suspect(job) or any(one.suspect for one in unproven)):
                 return
-            runner = Runner(job, self._settings, self._store, self._files, self._pool, self._others_wait)
+            left_on = self._left_on.pop(job.id, None)
+            runner = Runner(
+                job, self._settings, self._store, self._files, self._pool, self._others_wait, left_on
+            )
             del self.waiting[job.id]
             self.running[job.id] = _Stint(runner, asyncio.create_task(self._stint(runner)))
 
@@ -77,6 +83,7 @@ class JobQueue:
         if rest := self._resting.pop(job_id, None):
             rest.cancel()
         self.waiting.pop(job_id, None)
+        self._left_on.pop(job_id, None)
 
     async def close(self) -> None:
         self._closed = True
@@ -92,11 +99,11 @@ class JobQueue:
         seats = self._seats()
         return min(self._ready(), key=lambda job: (not is_suspect(job), seats[job.owner]), default=None)
 
-    def _others_wait(self, job: Job) -> bool:
-        """Whether the seat that this job gave up would go to another."""
+    def _others_wait(self, job: Job, behind: bool) -> bool:
+        """Whether its seat would go to another. One that is `behind` yields only to an owner with fewer."""
         self.dispatch()  # the job that asks may have just gained its first frame
         seats = self._seats() - Counter([job.owner])
-        return any(seats[other.owner] <= seats[job.owner] for other in self._ready())
+        return any(seats[other.owner] + behind <= seats[job.owner] for other in self._ready())
 
     async def _stint(self, runner: Runner) -> None:
         job_id, again = runner.job.id, None
@@ -108,7 +115,7 @@ class JobQueue:
         finally:
             del self.running[job_id]
             if again and not runner.stopping:
-                self.waiting[job_id] = again
+                self.waiting[job_id], self._left_on[job_id] = again, runner.left_on
                 if again.run and again.run.waiting_for:
                     self._resting[job_id] = asyncio.create_task(self._rest(job_id, again.run.waiting_for))
             self.dispatch()

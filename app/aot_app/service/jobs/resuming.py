@@ -46,7 +46,7 @@ class Snapshots:
         earlier = [one for one in self._all() if self._distance(one.frame) < self._distance(frame)]
         return earlier[-1] if earlier else None
 
-    def add(self, frame: int, digest: str, data: bytes) -> None:
+    def add(self, frame: int, digest: str, data: bytes) -> Path:
         """Past the limit, the snapshot goes whose loss leaves the shortest replay."""
         path = self._folder / f"{self._pass.key}_{frame}_{digest}_{checksum_of(io.BytesIO(data))}.safetensors"
         with self._disk.reserved(len(data)) as room:
@@ -60,6 +60,7 @@ class Snapshots:
             }
             others.sort(key=lambda one: gaps[one.frame])
             self._disk.snapshots.drop(others.pop(0).path)
+        return path
 
     def _distance(self, frame: int) -> int:
         return abs(frame - self._pass.frames.start)

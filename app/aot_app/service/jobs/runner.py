@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from enum import Enum, auto
+from pathlib import Path
 from typing import Any
 
 from aot.errors import InputError
@@ -49,7 +50,8 @@ class Runner:
         store: Store,
         files: JobFiles,
         pool: Pool,
-        others_wait: Callable[[Job], bool],
+        others_wait: Callable[[Job, bool], bool],
+        left_on: Path | None,
     ) -> None:
         assert job.run is not None
         self.job, self.run = job, job.run
@@ -57,7 +59,10 @@ class Runner:
         self.stopping = self.gained = False
         self._settings, self._store, self._files, self._pool = settings, store, files, pool
         self._disk, self._others_wait = files.folder.disk, others_wait
-        self._started = time.monotonic()
+        self._started = self._caught_up = time.monotonic()
+        self.left_on = left_on
+        """The snapshot on which the job last gave way."""
+        self._set_back = False
         self.strikes_before = job.run.strikes
         self._digest = ""
         self._pace: list[tuple[float, int]] = []
@@ -66,6 +71,7 @@ class Runner:
         """Plans again after each pass, since boxes become marks on the way, and the video may end early."""
         await lanes.disk(self._disk.require, _ROOM_TO_GO_ON if self.run.waiting_for == "disk" else 0)
         await lanes.disk(self._files.require_source, self.job)
+        self._set_back = self.left_on is not None and not await lanes.disk(self.left_on.exists)
         if not self.run.waiting_for:
             await self._update(self.run.but(strikes=self.strikes_before + _REPLAY_STRIKE))
         before = None
@@ -145,10 +151,21 @@ class Runner:
             if batch.finished:
                 await self._note_end(reached)
                 return Outcome.FINISHED
-            slice_over = time.monotonic() - self._started >= self._settings.job_slice_seconds
-            if self._others_wait(self.job) and slice_over and saved:
+            if self._should_give_way(replaying=frames is not wanted) and saved:
+                self.left_on = saved
                 return Outcome.GAVE_WAY
         return Outcome.STOPPED
+
+    def _should_give_way(self, replaying: bool) -> bool:
+        """A job whose snapshot was evicted first gains for as long as it has replayed.
+
+        On a short disk, jobs would otherwise take turns for ever to replay and evict each other's.
+        """
+        now = time.monotonic()
+        if replaying:
+            self._caught_up = now
+        behind = self._set_back and now - self._caught_up < self._caught_up - self._started
+        return self._others_wait(self.job, behind) and now - self._started >= self._settings.job_slice_seconds
 
     async def _note_end(self, reached: int | None) -> None:
         """The video has ended before the frames that were wanted."""
@@ -159,8 +176,8 @@ class Runner:
             count = count if reached is None else min(count, reached + self.job.course.stride)
         await self._update(self.run, frame_count=count)
 
-    async def _keep(self, batch: Batch, one: Pass, wanted: range, snapshots: Snapshots) -> bool:
-        """Layers first, since a snapshot is of use only after those before it. Says whether one was saved."""
+    async def _keep(self, batch: Batch, one: Pass, wanted: range, snapshots: Snapshots) -> Path | None:
+        """Layers first, since a snapshot is of use only after those before it. Gives the last one saved."""
         job, run = self.job, self.run
         layers = [
             Layer(made.frame, one.key, run.revision, made.digest, made.given, made.record)
@@ -189,13 +206,12 @@ class Runner:
             await lanes.disk(self._disk.require, 2 * sum(len(layer.record) for layer in layers))
             await self._update(run, layers=layers, **changes)
             self.gained |= bool(layers)
-        saved = False
+        saved = None
         for made in batch.made:
             metrics.count_step("job", made.seconds)
             if made.snapshot:
                 with suppress(OSError):  # it only spares a replay
-                    await lanes.disk(snapshots.add, made.frame, made.digest, made.snapshot)
-                    saved = True
+                    saved = await lanes.disk(snapshots.add, made.frame, made.digest, made.snapshot)
         return saved
 
     def _seconds_left(self, run: Run) -> float | None:
