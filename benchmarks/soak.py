@@ -47,6 +47,7 @@ class Soak:
     counts: Counter[str] = field(default_factory=Counter)
     jobs: list[str] = field(default_factory=list)
     bobs: list[str] = field(default_factory=list)
+    progress: dict[str, int] = field(default_factory=dict)
     session: str | None = None
     ending: threading.Event = field(default_factory=threading.Event)
 
@@ -113,11 +114,21 @@ class Soak:
 
     def settle(self, job: str) -> bool:
         """Checks one of the flood's jobs, and says whether it has ended."""
-        status = self.ask("GET", job, BOB).json()["status"]
+        answer = self.ask("GET", job, BOB).json()
+        status = answer["status"]
+        if status in ("queued", "running"):
+            self.progress[job] = answer["progress"]["done"]
         if status == "done":
             self.compare("flood", self.ask("GET", f"{job}/records", BOB).raise_for_status().json()["frames"])
         self.counts["lost"] += status in (404, "failed")
         return status not in ("queued", "running")
+
+    def gains(self) -> bool:
+        """Whether any of the flood's jobs has gained a frame since it was last checked, or has ended."""
+        before, ended = dict(self.progress), list(filter(self.settle, self.bobs))
+        for job in ended:
+            self.discard(job)
+        return bool(ended) or self.progress != before
 
     def pester(self, path: Callable[[], str], patience: float, among: int | None = None) -> None:
         """Leaves if the answer takes longer."""
@@ -178,18 +189,20 @@ def main() -> None:
             soak.ending.set()
             for thread in threads:
                 thread.join()
+            before, during = (1000 * np.percentile(trips, 95) for trips in (quiet, soak.trips))
+            print(
+                f"p95 round trip: {before:.0f} ms quiet, {during:.0f} ms over {len(soak.trips)} frames: "
+                f"{during / before:.2f} times",
+                flush=True,
+            )
             wait_for(lambda: not soak.jobs or soak.short_job())
             while soak.bobs:
-                soak.discard(wait_for(lambda: next(filter(soak.settle, soak.bobs), None), pause=1))
+                time.sleep(10)
+                wait_for(soak.gains, "the flood's jobs to gain a frame", pause=10)
             errors = len(server.events("unexpected error"))
 
-    before, during = (1000 * np.percentile(trips, 95) for trips in (quiet, soak.trips))
     print(f"{given.kills} kills in {given.minutes:g} minutes: {dict(soak.counts)}")
     print(f"Answers by status: {dict(sorted(soak.statuses.items()))}; {errors} unexpected errors")
-    print(
-        f"p95 round trip: {before:.0f} ms quiet, {during:.0f} ms over {len(soak.trips)} frames: "
-        f"{during / before:.2f} times"
-    )
     sys.exit(
         bool(
             soak.counts["lost"]
