@@ -205,6 +205,23 @@ def test_jobs_end_when_the_snapshots_that_they_give_way_on_evict_each_other(serv
     asyncio.run(run())
 
 
+def test_the_databases_log_gives_its_room_back_after_a_read_that_was_left_halfway(serving):
+    async def run():
+        async with serving() as (service, http):
+            log = service.folder.database.with_name("aot.sqlite3-wal")
+            done = await reach(http, await submit(http, 5))
+            with service.store.reading(done["id"]) as reader:
+                layers = reader.layers(1, 0, 4)  # which a failed export's traceback keeps alive
+                assert next(layers).frame == 0
+                await reach(http, await submit(http, 5))
+                for _ in range(2):  # the second finds no writes since the first
+                    await service.store.empty_log()
+                assert log.stat().st_size > 0
+            await until(lambda: log.stat().st_size == 0)
+
+    asyncio.run(run())
+
+
 def test_tracked_masks_count_against_an_owners_bytes_for_as_long_as_they_are_stored(serving):
     async def run():
         async with serving(max_owner_bytes=2 * len(zipped(20)) + 1000) as (service, http):

@@ -123,5 +123,6 @@ class Service:
             try:
                 await self.jobs.expire()
                 await lanes.disk(self.folder.disk.keep_spare)
+                await self.store.empty_log()
             except Exception as error:
-                log.error("jobs not expired", cause=explain(error)[1])
+                log.error("housekeeping failed", cause=explain(error)[1])

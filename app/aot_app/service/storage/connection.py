@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections.abc import Callable, Coroutine
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
@@ -23,6 +23,7 @@ class Connection:
     def __init__(self, path: Path, free_spare: Callable[[], None] = lambda: None) -> None:
         self._path, self._free_spare = path, free_spare
         self._thread = Lane("store", 1)
+        self._changes = 0
         try:
             self._db = sqlite3.connect(path, check_same_thread=False)
             (version,) = self._db.execute("PRAGMA user_version").fetchone()
@@ -44,6 +45,22 @@ class Connection:
             self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
         except sqlite3.Error as error:
             raise unusable(path, error) from error
+
+    async def empty_log(self) -> None:
+        """Gives back the room of the log and of deleted rows, unless a reader still needs the log.
+
+        While writes go on, SQLite sees to that itself. But work that waits for that room makes none.
+        """
+
+        def empty() -> None:
+            before, self._changes = self._changes, self._db.total_changes
+            if before != self._changes:
+                return
+            with closing(sqlite3.connect(self._path, timeout=0)) as db:
+                db.execute("PRAGMA checkpoint_fullfsync = ON")
+                db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
+        await self._thread(empty)
 
     async def close(self) -> None:
         """Leaves every row in the database's own file, and none in its log."""

@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from itertools import islice
 from typing import Any, TypeVar
 
@@ -27,16 +27,13 @@ _SWEEP_ROWS = 256
 class JobReader:
     """Blocks. One job as it was at one moment, whatever is written meanwhile."""
 
-    def __init__(self, db: sqlite3.Connection, job_id: str) -> None:
-        self._db, self.job = db, _job(db, job_id)
+    def __init__(self, db: sqlite3.Connection, job_id: str, cursors: ExitStack) -> None:
+        self._db, self.job, self._cursors = db, _job(db, job_id), cursors
 
     def marks(self) -> dict[int, Prompt]:
         query = "SELECT frame, record FROM prompts WHERE job = ? ORDER BY frame"
         try:
-            return {
-                frame: PROMPT_JSON.validate_json(row)
-                for frame, row in self._db.execute(query, (self.job.id,))
-            }
+            return {frame: PROMPT_JSON.validate_json(row) for frame, row in self._rows(query, self.job.id)}
         except ValidationError as error:
             raise DamagedError(
                 "This job's stored labels are damaged. Delete it, or restore a backup."
@@ -49,7 +46,7 @@ class JobReader:
             "WHERE job = ? AND revision <= ? AND frame BETWEEN ? AND ? "
             "GROUP BY frame, key ORDER BY frame, key"
         )
-        return map(Layer._make, self._db.execute(query, (self.job.id, revision, first, last)))
+        return map(Layer._make, self._rows(query, self.job.id, revision, first, last))
 
     def stretches(self, revision: int) -> list[Stretch]:
         query = """
@@ -62,9 +59,11 @@ class JobReader:
                 )
             ) GROUP BY key, revision, digest, run
         """
-        return list(
-            map(Stretch._make, self._db.execute(query, (self.job.course.stride, self.job.id, revision)))
-        )
+        return list(map(Stretch._make, self._rows(query, self.job.course.stride, self.job.id, revision)))
+
+    def _rows(self, query: str, *values: int | str) -> sqlite3.Cursor:
+        """A cursor that is left halfway outlives its connection, and the log would grow until it is gone."""
+        return self._cursors.enter_context(closing(self._db.execute(query, values)))
 
 
 class JobTables(Connection):
@@ -74,10 +73,10 @@ class JobTables(Connection):
     @contextmanager
     def reading(self, job_id: str) -> Iterator[JobReader]:
         """On a connection of its own, so that a long read holds up no write."""
-        with closing(sqlite3.connect(self._path)) as db:
+        with closing(sqlite3.connect(self._path)) as db, ExitStack() as cursors:
             db.execute("PRAGMA temp_store = MEMORY")  # the disk may be full
             db.execute("BEGIN")
-            yield JobReader(db, job_id)
+            yield JobReader(db, job_id, cursors)
 
     async def read(self, job_id: str, read: Callable[[JobReader], T]) -> T:
         def on_thread() -> T:
