@@ -63,10 +63,8 @@ class Lane:
 
     def __init__(self, name: str, threads: int, niceness: int = 0) -> None:
         """Nice threads, and the codecs' that they start, give way to the model and the event loop."""
-        per_thread = sys.platform == "linux"
-        self._threads = ThreadPoolExecutor(
-            threads, f"aot-{name}", os.nice if per_thread else None, (niceness,)
-        )
+        be_nice = partial(os.nice, niceness) if sys.platform == "linux" else None  # only there a thread's own
+        self._threads = ThreadPoolExecutor(threads, f"aot-{name}", be_nice)
         self._idle, self._share = threads, max(threads // 2, 1)
         self._waiting: dict[str, deque[_Call[Any]]] = {}
         self._busy: Counter[str] = Counter()

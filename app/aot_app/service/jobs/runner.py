@@ -151,7 +151,7 @@ class Runner:
             if batch.finished:
                 await self._note_end(reached)
                 return Outcome.FINISHED
-            if self._should_give_way(replaying=frames is not wanted) and saved:
+            if self._should_give_way(replaying=frames is not wanted) and saved and reached != wanted[-1]:
                 self.left_on = saved
                 return Outcome.GAVE_WAY
         return Outcome.STOPPED
