@@ -199,10 +199,11 @@ def main() -> None:
             while soak.bobs:
                 time.sleep(10)
                 wait_for(soak.gains, "the flood's jobs to gain a frame", pause=10)
-            errors = len(server.events("unexpected error"))
+            errors = [entry["exception"] for entry in server.events("unexpected error")]
 
     print(f"{given.kills} kills in {given.minutes:g} minutes: {dict(soak.counts)}")
-    print(f"Answers by status: {dict(sorted(soak.statuses.items()))}; {errors} unexpected errors")
+    print(f"Answers by status: {dict(sorted(soak.statuses.items()))}; {len(errors)} unexpected errors")
+    print(*errors, sep="\n", end="")
     sys.exit(
         bool(
             soak.counts["lost"]

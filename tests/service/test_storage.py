@@ -222,6 +222,26 @@ def test_the_databases_log_gives_its_room_back_after_a_read_that_was_left_halfwa
     asyncio.run(run())
 
 
+@pytest.mark.parametrize("before_the_check", [True, False])
+@pytest.mark.parametrize("path", ["frames/1.jpg", "overlay.mp4"])
+def test_a_job_that_is_deleted_while_its_video_is_read_is_not_found(
+    serving, monkeypatch, path, before_the_check
+):
+    async def run():
+        async with serving() as (service, http):
+            done = await reach(http, job := await submit(http))
+            loop, files = asyncio.get_running_loop(), service.jobs.files
+
+            def delete_meanwhile(stored):
+                asyncio.run_coroutine_threadsafe(service.jobs.delete(done["id"]), loop).result()
+                files.require_source(stored) if before_the_check else files.source(stored.id).stat()
+
+            monkeypatch.setattr(files, "video", delete_meanwhile)
+            refused(await http.get(f"{job}/{path}"), 404, "no such job")
+
+    asyncio.run(run())
+
+
 def test_tracked_masks_count_against_an_owners_bytes_for_as_long_as_they_are_stored(serving):
     async def run():
         async with serving(max_owner_bytes=2 * len(zipped(20)) + 1000) as (service, http):

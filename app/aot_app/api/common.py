@@ -1,7 +1,7 @@
 """What the routes depend on. A job or session is only ever found through its owner."""
 
 import asyncio
-from collections.abc import Awaitable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Sequence
 from typing import Annotated, Any, TypeVar
 
 from fastapi import Depends, Path, Query
@@ -35,11 +35,23 @@ async def _job(service: TheService, owner: Owner, job_id: str) -> Job:
     return await service.jobs.get(owner, job_id)
 
 
+WatchedJob = Annotated[Job, Depends(_job)]
+"""For a route that streams, whose errors come too late for a status."""
+
+
+async def _job_in_use(service: TheService, job: WatchedJob) -> AsyncIterator[Job]:
+    try:
+        yield job
+    except Exception:
+        await service.jobs.require_owner(job.owner, job.id)  # if it was deleted meanwhile, that is the cause
+        raise
+
+
 async def _session(service: TheService, owner: Owner, session_id: str) -> Session:
     return service.sessions.get(owner, session_id)
 
 
-OwnJob = Annotated[Job, Depends(_job)]
+OwnJob = Annotated[Job, Depends(_job_in_use, scope="function")]
 OwnSession = Annotated[Session, Depends(_session)]
 FrameInPath = Annotated[int, Path(ge=0, le=LAST_FRAME)]
 ObjectInPath = Annotated[int, Path(ge=1, le=MAX_OBJECT_ID)]

@@ -13,7 +13,7 @@ from aot.media.runs.options import RUN_OPTIONS
 from aot.options import TRACKER_OPTIONS
 from aot.types import MaskKind
 from aot_app.api.answers import job_answer
-from aot_app.api.common import Owner, OwnJob, Page, TheService, location
+from aot_app.api.common import Owner, OwnJob, Page, TheService, WatchedJob, location
 from aot_app.protocol.common import FrameNumber, Tracking, fields_for
 from aot_app.protocol.jobs import FrameRange, Job, JobChange, JobList
 from aot_app.service.errors import NotFoundError
@@ -80,7 +80,7 @@ async def get_job(service: TheService, job: OwnJob) -> Job:
 
 
 @router.get("/{job_id}/events", response_class=EventSourceResponse)
-async def watch_job(service: TheService, job: OwnJob) -> AsyncIterator[Job]:
+async def watch_job(service: TheService, job: WatchedJob) -> AsyncIterator[Job]:
     """The job now and on each change, until it is neither queued nor running."""
     with suppress(NotFoundError):
         async for text in service.events.watch(

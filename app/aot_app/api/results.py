@@ -62,18 +62,21 @@ async def get_records(
     return Response(records, media_type="application/json")
 
 
-async def _downloads(service: TheService, job: OwnJob, request: Request) -> AsyncIterator[Send]:
-    """A file is kept from the cache's tidying until its answer has gone out."""
+async def _in_use() -> AsyncIterator[ExitStack]:
+    """Keeps a file from the cache's tidying until its answer has gone out."""
     with ExitStack() as in_use:
+        yield in_use
 
-        async def send(
-            name: str, media_type: str, file_name: str | None = None, **options: Any
-        ) -> FileResponse:
-            path, notices = await while_connected(request, service.results.file(job, name, options, in_use))
-            headers = {"AOT-Notices": json.dumps([text[:500] for text in notices[:5]])} if notices else None
-            return FileResponse(path, headers=headers, media_type=media_type, filename=file_name)
 
-        yield send
+async def _downloads(
+    service: TheService, job: OwnJob, request: Request, in_use: Annotated[ExitStack, Depends(_in_use)]
+) -> Send:
+    async def send(name: str, media_type: str, file_name: str | None = None, **options: Any) -> FileResponse:
+        path, notices = await while_connected(request, service.results.file(job, name, options, in_use))
+        headers = {"AOT-Notices": json.dumps([text[:500] for text in notices[:5]])} if notices else None
+        return FileResponse(path, headers=headers, media_type=media_type, filename=file_name)
+
+    return send
 
 
 Download = Annotated[Send, Depends(_downloads)]

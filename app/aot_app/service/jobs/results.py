@@ -83,18 +83,14 @@ class Results:
             raise ConflictError(f"The job has no result yet. It is {job.status}. {job.error or ''}".strip())
         if name not in _OWN_FILES:
             checked_options(name, options)
-        try:
-            if name.endswith(".json"):
-                await self._find_cuts(job)
-            async with self._locks[job.id, name]:  # those who ask at the same time wait for one making of it
-                path = self._path(await self._store.job(job.id), name, options)
-                in_use.enter_context(self._disk.exports.pinned(path))
-                return await lanes.disk(self._cached, path) or await lanes.bulk(
-                    self._make, job.id, name, options, in_use
-                )
-        except Exception:
-            await self._store.job(job.id)  # says so if the cause is that the job was deleted
-            raise
+        if name.endswith(".json"):
+            await self._find_cuts(job)
+        async with self._locks[job.id, name]:  # those who ask at the same time wait for one making of it
+            path = self._path(await self._store.job(job.id), name, options)
+            in_use.enter_context(self._disk.exports.pinned(path))
+            return await lanes.disk(self._cached, path) or await lanes.bulk(
+                self._make, job.id, name, options, in_use
+            )
 
     async def _find_cuts(self, job: Job) -> None:
         def find() -> tuple[int, ...]:
