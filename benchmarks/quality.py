@@ -4,21 +4,23 @@ git worktree add ../released df4301a
 python -m benchmarks.quality DAVIS ../released out/quality
 
 All models take turns frame by frame with the released checkout's sam2.1-tiny, which is the unit of time.
-Figures gather in WORK/rows.json, so a run may do some --rows and a later one others.
+It takes hours on a CPU. Each clip's figures are added to WORK/figures.jsonl and are not measured again, so a
+run goes on where the last one stopped. After a change to the code, start with a new WORK.
 """
 
 import argparse
 import json
-from collections import defaultdict
 from contextlib import ExitStack
+from functools import cache
 from pathlib import Path
 from statistics import fmean
+from typing import Any
 
 import numpy as np
 from PIL import Image
 from vos_benchmark.evaluator import Evaluator
 
-from aot.media.evaluation.datasets import find_sequences, read_truth
+from aot.media.evaluation.datasets import Sequence, find_sequences, read_truth
 from benchmarks import far
 from benchmarks.side_by_side import ROOT, Runner, Side, seeded_row
 
@@ -30,27 +32,56 @@ SEEDED = ("deaott", "aott", "r50-deaotl:10")
 Rows = dict[str, dict[str, float]]
 
 
-def on_clips(root: Path, runners: dict[str, Runner], briefly: list[str], timed: int) -> Rows:
-    """Each one's J&F, and its time on the first `timed` frames of the clips, in the unit's."""
-    seconds, scores = defaultdict(float), defaultdict(list)
-    for clip in find_sequences(root):
-        scorers = {name: Evaluator() for name in runners if name not in briefly}
-        for index, path in enumerate(sorted(clip.frames.iterdir())):
-            mask = root / "Annotations" / clip.name / f"{path.stem}.png"
-            frame, truth = np.array(Image.open(path)), read_truth(mask)
-            for name in list(runners if index < timed else scorers)[:: -1 if index % 2 else 1]:
-                step = runners[name].step(frame, None if index else truth)
-                seconds[name] += step.seconds * (index < timed)
-                if name in scorers and mask in clip.scored:
-                    scorers[name].feed_frame(step.labels, truth)
-        for name, scorer in scorers.items():
-            region, boundary = scorer.conclude()
-            scores[name] += (found := [(region[n] + boundary[n]) / 2 for n in sorted(region)])
-            print(root.name, clip.name, name, *(f"{one:.1f}" for one in found), flush=True)
-    return {
-        name: {"time": seconds[name] / seconds[UNIT]} | ({"J&F": fmean(scores[name])} if scores[name] else {})
-        for name in runners
-    }
+class Figures:
+    """What has been measured, a line of a file each. Runs of other rows may share the file."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.touch()
+
+    def add(self, **line: Any) -> None:
+        with self._path.open("a") as file:
+            print(json.dumps(line), file=file)
+        print(json.dumps(line), flush=True)
+
+    def find(self, **wanted: str) -> list[dict[str, Any]]:
+        lines = map(json.loads, self._path.read_text().splitlines())
+        return [line for line in lines if wanted.items() <= line.items()]
+
+    def row(self, model: str) -> dict[str, float]:
+        row = {}
+        if lines := self.find(model=model, part="further"):
+            row["further"] = lines[0]["further"]
+        for part in ("open", "far"):
+            lines = self.find(model=model, part=part)
+            if lines:
+                row[f"time {part}"] = fmean(one["seconds"] for one in lines) / fmean(
+                    one["unit"] for one in lines
+                )
+            if scores := [score for line in lines for score in line["scores"]]:
+                row[f"J&F {part}"] = fmean(scores)
+        return row
+
+
+def on_clip(
+    root: Path, clip: Sequence, runners: dict[str, Runner], scored: list[str], timed: int
+) -> dict[str, dict[str, Any]]:
+    """Each one's seconds for the first `timed` frames, the unit's for the same, and each object's J&F."""
+    seconds, scorers = dict.fromkeys(runners, 0.0), {name: Evaluator() for name in scored}
+    for index, path in enumerate(sorted(clip.frames.iterdir())):
+        mask = root / "Annotations" / clip.name / f"{path.stem}.png"
+        frame, truth = np.array(Image.open(path)), read_truth(mask)
+        for name in list(runners if index < timed else scorers)[:: -1 if index % 2 else 1]:
+            step = runners[name].step(frame, None if index else truth)
+            seconds[name] += step.seconds * (index < timed)
+            if name in scorers and mask in clip.scored:
+                scorers[name].feed_frame(step.labels, truth)
+    found = {name: {"seconds": seconds[name], "unit": seconds[UNIT], "scores": []} for name in runners}
+    for name, scorer in scorers.items():
+        region, boundary = scorer.conclude()
+        found[name]["scores"] = [(region[n] + boundary[n]) / 2 for n in sorted(region)]
+    return found
 
 
 def further_object(runner: Runner) -> float:
@@ -116,37 +147,42 @@ def main() -> None:
     for name in ("davis", "released", "work"):
         parser.add_argument(name, type=Path)
     parser.add_argument(
-        "--rows", nargs="*", default=[*BOTH, *OPEN_ONLY, PEER, *SEEDED], metavar="MODEL[:PRECISION]"
+        "--rows", nargs="*", default=[*BOTH, *OPEN_ONLY, UNIT, PEER, *SEEDED], metavar="MODEL[:PRECISION]"
     )
     parser.add_argument("--timed", type=int, default=8, help="how many frames of each clip are timed")
-    parser.add_argument("--unscored", nargs="*", default=[UNIT], help="rows that are only timed")
+    parser.add_argument("--unscored", nargs="*", default=[], help="rows that are only timed")
     given = parser.parse_args()
-    given.work.mkdir(parents=True, exist_ok=True)
-    kept, new = given.work / "rows.json", defaultdict(dict)
+    figures = Figures(given.work / "figures.jsonl")
     real = [name for name in given.rows if name not in SEEDED]
+    wide = [name for name in real if name.partition(":")[0] not in OPEN_ONLY]
 
     with ExitStack() as stack:
-        sides = {
-            name: Side(ROOT, name.partition(":")[0], precision=name.partition(":")[2] or "auto")
-            for name in real
-        }
-        sides |= {UNIT: Side(given.released, "sam2.1-tiny")} if real else {}
-        runners = {name: stack.enter_context(Runner(side)) for name, side in sides.items()}
-        wide = {name: runner for name, runner in runners.items() if name.partition(":")[0] not in OPEN_ONLY}
-        sets = [("open", given.davis, runners), ("far", far.lay_out(given.davis, given.work / "far"), wide)]
-        for clips, root, taking_part in (one for one in sets if len(one[2]) > 1):
-            for name, row in on_clips(root, taking_part, given.unscored, given.timed).items():
-                new[name] |= {f"{key} {clips}": value for key, value in row.items()}
-        for name in set(real) - {PEER}:
-            new[name]["further"] = further_object(runners[name])
-    for name in (name for name in given.rows if name in SEEDED):
-        model, _, entries = name.partition(":")
-        theirs, ours, _ = seeded_row(given.released, model, int(entries or 1))
-        new[name]["time open"] = ours / theirs
 
-    rows = json.loads(kept.read_text()) if kept.exists() else {}
-    rows |= {name: rows.get(name, {}) | row for name, row in new.items()}
-    kept.write_text(json.dumps(rows, indent=1))
+        @cache
+        def runner(name: str) -> Runner:
+            model, _, precision = name.partition(":")
+            side = Side(ROOT, model, precision=precision or "auto")
+            return stack.enter_context(Runner(Side(given.released, "sam2.1-tiny") if name == UNIT else side))
+
+        for name in real:
+            if name not in (UNIT, PEER) and not figures.find(model=name, part="further"):
+                figures.add(model=name, part="further", further=further_object(runner(name)))
+        for part, names in (("open", real), ("far", wide)):
+            root = far.lay_out(given.davis, given.work / "far") if part == "far" and names else given.davis
+            for clip in find_sequences(root):
+                if due := [one for one in names if not figures.find(model=one, part=part, clip=clip.name)]:
+                    runners = {name: runner(name) for name in (*due, UNIT)}
+                    scored = [name for name in due if name not in given.unscored]
+                    found = on_clip(root, clip, runners, scored, given.timed)
+                    for name in due:
+                        figures.add(model=name, part=part, clip=clip.name, **found[name])
+    for name in given.rows:
+        if name in SEEDED and not figures.find(model=name):
+            model, _, entries = name.partition(":")
+            theirs, ours, _ = seeded_row(given.released, model, int(entries or 1))
+            figures.add(model=name, part="open", seconds=ours, unit=theirs, scores=[])
+
+    rows = {name: figures.row(name) for name in given.rows}
     print(table(rows))
     plot(rows, given.work / "quality.png")
 
