@@ -62,6 +62,8 @@ def _sam(size: str, encoder: str, revision: str, budget: Budget) -> Spec:
 
 _TINY = _sam("tiny", "Hiera-T", "de431c4043854a71d8101e17995dfe596bf101a5", Budget())
 _FAST = Budget((320, 320), (512, 512), maps=3, int8_sides=(384, 384))
+_STEADY = Budget((512, 512))
+"""Hiera-B+ loses objects at 448 that it keeps at 512, and Hiera-L's windows are of 16 tokens."""
 
 
 FALLBACK_MODEL = CLICK_MODEL = "sam2.1-tiny"
@@ -88,8 +90,8 @@ CATALOG = {
         _TINY,
         replace(_TINY, name="sam2.1-tiny-fast", budget=_FAST, weights_of=_TINY.name),
         _sam("small", "Hiera-S", "ee5bba1d82bb8749febdf90f45e84b687142ba03", Budget()),
-        _sam("base-plus", "Hiera-B+", "b7320756a13354e7530a63935656d35b2f91a290", Budget()),
-        _sam("large", "Hiera-L", "665f8e2ad61cf5f53d65644ff27c8ee525124610", Budget((512, 512))),
+        _sam("base-plus", "Hiera-B+", "b7320756a13354e7530a63935656d35b2f91a290", _STEADY),
+        _sam("large", "Hiera-L", "665f8e2ad61cf5f53d65644ff27c8ee525124610", _STEADY),
     )
 }
 
