@@ -120,9 +120,8 @@ def plot(rows: Rows, path: Path) -> None:
             time, score = row.get(f"time {clips}"), row.get(f"J&F {clips}")
             if time and score:
                 axes.plot(time, score, "o", color="teal")
-                axes.annotate(
-                    name.removeprefix("sam2.1-"), (time, score), (6, -3), textcoords="offset points"
-                )
+                offset = (-22, -15) if name == UNIT else (6, -3)  # the peer scores the same, close by
+                axes.annotate(name.removeprefix("sam2.1-"), (time, score), offset, textcoords="offset points")
             elif time and name in (UNIT, PEER):
                 axes.axvline(time, color="grey", linestyle=":")
                 axes.text(
@@ -134,7 +133,7 @@ def plot(rows: Rows, path: Path) -> None:
                     color="grey",
                     transform=axes.get_xaxis_transform(),
                 )
-        axes.margins(0.35, 0.25)
+        axes.margins(0.5, 0.25)
         axes.set(
             title=f"{clips.capitalize()} clips", xlabel="Time, in the released sam2.1-tiny's", ylabel="J&F"
         )
