@@ -20,7 +20,7 @@ _SHRINK = 0.93
 """An object's box shrinks to no less than this share per frame, so that a half-hidden one stays covered."""
 _SEARCH = 2.0
 """How much wider a window is while its object is hidden."""
-_NEARBY_FRAMES, _NEARBY_EVERY = 30, 8
+_NEARBY_FRAMES, NEARBY_EVERY = 30, 8
 """A hidden object's last place is checked on each of the first 30 frames, and then on every 8th."""
 _LOOSE = 6
 """A view with this many times the area that an object wants gives too coarse a shape to keep."""
@@ -140,7 +140,7 @@ class MotionState:
         nearby = self.window(geometry)
         if not self.hidden or nearby == geometry.whole:
             return (nearby,)
-        lately = self.hidden <= _NEARBY_FRAMES or self.hidden % _NEARBY_EVERY == 0
+        lately = self.hidden <= _NEARBY_FRAMES or self.hidden % NEARBY_EVERY == 0
         return (nearby, geometry.whole) if lately else (geometry.whole,)
 
     def retry_views(

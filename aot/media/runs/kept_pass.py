@@ -6,7 +6,7 @@ from contextlib import closing
 from aot.media.marks.frame_marks import Marks
 from aot.media.results.frame import FrameResult
 from aot.media.results.spool import Spool
-from aot.media.runs.loop import Tracked
+from aot.media.runs.pass_work import Tracked
 from aot.media.video.base import Video
 from aot.types import StepResult
 

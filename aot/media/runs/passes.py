@@ -15,7 +15,8 @@ from aot.media.results.spool import Spool
 from aot.media.runs.hidden import HiddenLimit
 from aot.media.runs.kept_pass import KeptPass
 from aot.media.runs.layers import merge_layers
-from aot.media.runs.loop import Loop, Tracked
+from aot.media.runs.loop import Loop
+from aot.media.runs.pass_work import Tracked
 from aot.media.video.base import ENDLESS, Frame, Video
 from aot.types import StepResult
 

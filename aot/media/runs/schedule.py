@@ -22,6 +22,11 @@ class Schedule:
         """Frames to the furthest settled keyframe, or 0. No gap goes past it, so all objects meet there."""
         return max((len(masks) + 1 for masks in self._masks.values()), default=0)
 
+    @property
+    def has_keyframe_next(self) -> bool:
+        """Whether an object's gap ends on the next frame."""
+        return not all(self._masks.values())
+
     def wanted_gap(self, ids: Collection[int]) -> int:
         return min(self.paces[one].gap for one in ids)
 

@@ -17,7 +17,8 @@ from aot.media.marks.options import RunConfig
 from aot.media.marks.plan import LONGEST_GAP, chained, leading_to, longest_gap, plan
 from aot.media.matching.matcher import Matcher
 from aot.media.runs.carry import Keyframe, carry, with_carried
-from aot.media.runs.loop import Loop, Tracked
+from aot.media.runs.loop import Loop
+from aot.media.runs.pass_work import Tracked
 from aot.media.video.base import Frame
 from aot.types import Size, StepResult
 from tests.media.clips import BLUE, RED, write_frames
@@ -223,7 +224,51 @@ def test_a_detectors_frames_are_keyframes_and_their_marks_give_the_same_masks_ag
     assert list(map(whole, again.values())) == list(map(whole, steps.values()))
 
 
+def test_a_repeated_picture_keeps_its_masks_though_an_object_is_hidden_or_hard():
+    stills = [SHAKEN[n] for n in (18, 20, 23) for _ in range(20)]
+    noise = np.random.default_rng(0).integers(0, 2, (len(stills), *SIZE, 3), np.uint8)
+    scenes = [(image + noise[n], labels) for n, (image, labels) in enumerate(stills)]
+    tracker = aot.Tracker(MODEL)
+    steps = track(scenes, tracker=tracker)
+    assert least_iou(steps, scenes) == 1 and not {20, 40} & set(carried(steps))
+    assert tracker.frame_count == len(scenes) - len(carried(steps)) <= 16
+    assert [one.visible for one in steps[35].objects] == [False, True]
+
+
+@pytest.mark.parametrize("event", EVENTS)
+def test_what_happens_for_one_frame_of_a_still_picture_is_not_missed(event):
+    scenes = [scene(0, colour=FAINT, **EVENTS[event](0) if n == 7 else {}) for n in range(14)]
+    steps = track(scenes)
+    assert least_iou(steps, scenes) == 1 and {5, 6} <= set(carried(steps))
+
+
+def test_a_picture_that_fades_slowly_is_no_repeat_of_its_start():
+    fading = [scene(0, ground=GROUND + n) for n in range(7)]
+    assert carried(track(fading)) == [1, 2, 3, 4, 6]
+
+
+def test_an_object_that_only_its_window_shows_is_found_in_a_still_picture_as_soon_as_without(monkeypatch):
+    read = ZOOMING.read
+
+    def in_windows_only(features, memory, slots, min_presence):
+        readout = read(features, memory, slots)
+        readout.logits[min_presence > 0, 1] = -10
+        return readout
+
+    monkeypatch.setattr(ZOOMING, "read", in_windows_only)
+    scenes = [(GROUND + 9 * (min(n, 35) % 2), np.zeros(SIZE, np.uint16)) for n in range(48)]
+    for image, labels in (scenes[0], *scenes[35:]):  # it flickers until the dot is back
+        image[30:38, 30:38], labels[30:38, 30:38] = RED, 1
+    tracker = aot.Tracker(ZOOMING)
+    plain = [tracker.step(image, None if n else labels) for n, (image, labels) in enumerate(scenes)]
+    found = [step.objects[0].visible for step in plain]
+    assert not found[36] and found[-1]
+    steps = track(scenes, tracker=aot.Tracker(ZOOMING))
+    assert [step.objects[0].visible for step in steps.values()] == found
+
+
 ROUGH = [scene(n, shown=n != 13, aside=(0, 20 * (n == 27))) for n in range(COUNT)]
+ROUGH[4:7], ROUGH[14:25] = [ROUGH[3]] * 3, [ROUGH[13]] * 11
 
 
 @pytest.mark.parametrize("frames", [range(COUNT), range(COUNT - 1, -1, -2)])

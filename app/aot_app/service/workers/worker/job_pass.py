@@ -17,7 +17,8 @@ from aot.media.marks.plan import about, chained, ending, leading_to
 from aot.media.matching.matcher import Matcher
 from aot.media.results.frame import FrameResult
 from aot.media.runs.hidden import HiddenLimit
-from aot.media.runs.loop import Loop, Tracked
+from aot.media.runs.loop import Loop
+from aot.media.runs.pass_work import Tracked
 from aot.media.video.base import Video
 from aot.media.video.cancel import cancellable
 from aot.types import DetectionRecord
