@@ -20,7 +20,7 @@ _QUERY_BLOCK = 344
 _TOKENS_A_STRIP_ROW = 56
 
 # Trained scores lie within about ±32 in base 2, so the softmax skips its three passes for the maximum.
-# A sum of weights outside these bounds may have left the range of fp32.
+# A sum of weights outside these bounds may have left the range of fp32, which bf16 shares.
 _SAFE_TOTALS = (2.0**-80, 2.0**100)
 
 
@@ -42,7 +42,7 @@ class _Object:
     def __init__(self, maps: Tokens, pointers: Tokens, index: int, side: int) -> None:
         def live(tokens: Tokens) -> list[Tensor]:
             rows = slice(int(tokens.lengths[index]))
-            return [nn.functional.pad(x[index, rows].float(), (0, 1), value=1) for x in tokens[:2]]
+            return [nn.functional.pad(x[index, rows], (0, 1), value=1) for x in tokens[:2]]
 
         self.pointer_values, self.coded_pointers = live(pointers)
         values, coded = (x.unflatten(0, (-1, side, side)).transpose(0, 1) for x in live(maps))
@@ -79,11 +79,10 @@ class AxialCrossAttention:
 
     def __call__(self, query: Tensor, project: nn.Linear) -> Tensor:
         back = torch.cat((project.weight.T, project.bias[None])).float() * (math.log2(math.e) / WIDTH**0.5)
-        column_back, row_back = rotate_(back.repeat(self.side, 1, 1), self.diagonal).chunk(2, -1)
+        rotated = rotate_(back.repeat(self.side, 1, 1), self.diagonal)
+        back, (column_back, row_back) = back.to(query.dtype), rotated.to(query.dtype).chunk(2, -1)
         sums = back.new_empty(len(self.objects), query.shape[1], MEMORY_WIDTH + 1)
-        for block, results in zip(
-            query.float().split(_QUERY_BLOCK, 1), sums.split(_QUERY_BLOCK, 1), strict=True
-        ):
+        for block, results in zip(query.split(_QUERY_BLOCK, 1), sums.split(_QUERY_BLOCK, 1), strict=True):
             for index, remembered in enumerate(self.objects):
                 if index < len(block):  # objects that share their queries share their aims
                     across, down = block[index].T.chunk(2)
@@ -92,7 +91,7 @@ class AxialCrossAttention:
         values, totals = sums.split(MEMORY_WIDTH, 2)
         if not totals.equal(totals.clamp(*_SAFE_TOTALS)):
             return CrossAttention(*self.given)(query, project)
-        return (values / totals).to(query.dtype)
+        return values / totals
 
 
 def _aims(back: Tensor, queries: Tensor) -> Tensor:

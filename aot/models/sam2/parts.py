@@ -17,6 +17,7 @@ STRIDE = 16
 """Pixels along a token's side."""
 
 _BAND_VALUES = 2**21
+_QUERY_BLOCK = 256
 
 
 def gelu_(x: Tensor) -> Tensor:
@@ -105,4 +106,8 @@ class Projections(nn.Module):
 def attend(query: Tensor, key: Tensor, value: Tensor, heads: int) -> Tensor:
     """Plain attention. Each tensor, and the result, is `[batch, tokens, heads × dim]`."""
     query, key, value = (x.unflatten(2, (heads, -1)).transpose(1, 2) for x in (query, key, value))
+    if query.is_cpu and query.dtype == torch.bfloat16:  # torch's fused kernel is no faster than in fp32
+        key, value = key.mT.mul(key.shape[3] ** -0.5).contiguous(), value.contiguous()
+        blocks = [(block @ key).softmax(-1) @ value for block in query.split(_QUERY_BLOCK, 2)]
+        return torch.cat([block.transpose(1, 2) for block in blocks], 1).flatten(2)
     return nn.functional.scaled_dot_product_attention(query, key, value).transpose(1, 2).flatten(2)

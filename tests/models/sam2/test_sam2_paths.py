@@ -60,6 +60,20 @@ def test_axial_attention_equals_the_plain_one(query_rows, scale):
     )
 
 
+def test_attention_in_bf16_is_near_that_in_fp32():
+    side, project = 20, nn.Linear(64, 256)
+    query, maps, pointers = torch.randn(2, side**2, 256), torch.randn(2, 2, 800, 64), torch.randn(2, 2, 8, 64)
+
+    def both(dtype):
+        tokens = (Tokens(*x.to(dtype), torch.tensor([2, 1]) * x.shape[2] // 2) for x in (maps, pointers))
+        recall = AxialCrossAttention(*tokens, rotations(side, torch.device("cpu")))
+        own = query.to(dtype)
+        return recall(own, project.to(dtype)), parts.attend(own, own.flip(1) / 4, own.flip(2), heads=4)
+
+    for exact, rounded in zip(both(torch.float32), both(torch.bfloat16), strict=True):
+        assert rounded.dtype == torch.bfloat16 and (rounded - exact).norm() < 0.02 * exact.norm()
+
+
 def test_bands_and_batches_of_objects_change_nothing(sam, monkeypatch):
     images, _, memory = inputs(sam, Size(256, 256), groups=3)
 
