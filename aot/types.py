@@ -32,6 +32,19 @@ class Size(NamedTuple):
 
 
 @dataclass(frozen=True)
+class WindowFit:
+    """How closely windows follow objects under zoom."""
+
+    margin: float = 1.6
+    """A window's sides are this many times its object's."""
+    largest: float = 0.35
+    """The share of the frame's area under which an object gets a window."""
+
+
+USUAL_FIT = WindowFit()
+
+
+@dataclass(frozen=True)
 class Recipe:
     """All that masks depend on, besides frames and marks."""
 

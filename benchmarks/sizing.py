@@ -60,7 +60,7 @@ def main() -> None:
         ]
         on_cpu.append((name, cells))
 
-        max_size = model.spec.budget.sides_on("cuda", False)[1] if isinstance(model, Sam2) else "auto"
+        max_size = model.spec.budget.sides_on("cuda")[1] if isinstance(model, Sam2) else "auto"
         weights = sum(tensor.nbytes for tensor in seeded_model(name, plain=True).state_dict().values())
         needs = [
             TrackerOnCuda(model, max_size=max_size).memory_need(SIZES[size]) for size in ("480p", "1080p")

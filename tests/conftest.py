@@ -50,8 +50,8 @@ def deaott(deaott_checkpoint):
 
 @pytest.fixture(scope="session")
 def sam():
-    """SAM 2.1 tiny with its real weights. `max_size=256` makes it quick."""
-    return aot.load("sam2.1-tiny", device="cpu")
+    """SAM 2.1 tiny with its real weights, in fp32 on any CPU. `max_size=256` makes it quick."""
+    return aot.load("sam2.1-tiny", device="cpu", precision="fp32")
 
 
 @pytest.fixture

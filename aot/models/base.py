@@ -15,7 +15,7 @@ from typing import Any, ClassVar, Literal, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from aot.types import Recipe, Size
+from aot.types import USUAL_FIT, Recipe, Size, WindowFit
 
 Tensors = tuple[Tensor, ...]
 Shape = tuple[int, ...]
@@ -41,6 +41,9 @@ class Traits:
     """Whether entries are made from the merged mask. If so, a correction is a reference for every group."""
     zoomed_size: int | None = None
     """`max_size` under zoom, for a model that zooms unless it is told not to. That needs groups of one."""
+    window_fit: WindowFit = USUAL_FIT
+    keeps_whole: bool = False
+    """Whether `read` wants `last_cover` under zoom."""
     click_stride: int | None = None
     """For a model that has `select`: the pixels of the working size along the side of a token."""
 
@@ -122,7 +125,9 @@ class Model(nn.Module, ABC):
     int8: bool = False
     """Whether wide layers multiply in 8 bits. What passes between them is in `dtype`."""
     fp32_twin: Callable[[], "Model"] | None = None
-    """For a model in int8: gives the same weights in fp32, which are loaded on first use."""
+    """For a model in int8, or in bf16 by default: the same weights in fp32, which are loaded on first use."""
+    default_precision: str | None = None
+    """What "auto" is on a CPU with the instructions. On one without, work that began so goes on in fp32."""
     align_corners: bool = False
     """For resizing logits to the source size."""
 
@@ -134,16 +139,16 @@ class Model(nn.Module, ABC):
     def recipe(self, options: dict[str, Any]) -> Recipe:
         return Recipe(self.name, self.weights_hash, self.precision, options)
 
-    def without_int8(self) -> "Model":
+    def in_fp32(self) -> "Model":
         return self.fp32_twin() if self.fp32_twin else self
 
     def for_recipe(self, recipe: Recipe) -> "Model":
-        """The model with which to go on. Work that began in fp32 stays so, though "auto" may now be int8."""
-        return self.without_int8() if (recipe.model, recipe.precision) == (self.name, "fp32") else self
+        """The model with which to go on. Work that began in fp32 stays so, though "auto" may now be lower."""
+        return self.in_fp32() if (recipe.model, recipe.precision) == (self.name, "fp32") else self
 
     def mismatch(self, recipe: Recipe) -> str | None:
         """Why this model cannot go on with work that was made by `recipe`, if it cannot."""
-        if (recipe.model, recipe.precision) != (self.name, self.precision):
+        if recipe.model != self.name or recipe.precision not in (self.precision, self.default_precision):
             return f"was made with {recipe.model} in {recipe.precision}, not {self.name} in {self.precision}"
         if recipe.weights_hash != self.weights_hash:
             hashes = f"{recipe.weights_hash[:12]}, not {self.weights_hash[:12]}"
@@ -184,12 +189,19 @@ class Model(nn.Module, ABC):
 
     @abstractmethod
     def read(
-        self, features: Tensors, memory: Memory, slots: int, min_presence: Tensor | float = 0
+        self,
+        features: Tensors,
+        memory: Memory,
+        slots: int,
+        min_presence: Tensor | float = 0,
+        last_cover: Tensor | None = None,
     ) -> Readout:
         """Predict one frame for every group, for the first `slots` slots.
 
         Under zoom, `features` may have a row for each group. A model that estimates whether an object is in
-        view hides it unless that logit is over `min_presence`, one number or `[groups]`. Others ignore it.
+        view hides it unless that logit is over `min_presence`, one number or `[groups]`. One that has
+        several candidate masks may choose by `last_cover`, `[groups]`: the share of the picture that the
+        object's last mask would cover. Other models ignore both.
         """
 
     @abstractmethod

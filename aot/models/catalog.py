@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from aot.errors import ModelError
+from aot.types import USUAL_FIT, WindowFit
 
 
 @dataclass(frozen=True)
@@ -28,13 +29,16 @@ class Budget:
     cuda_sides: tuple[int, int] = (1024, 1024)
     maps: int = 6
     """Past frames whose maps are remembered; the weights know six."""
-    int8_sides: tuple[int, int] | None = None
-    """With these, precision "auto" is int8 on a CPU where that is faster, and spends a part of the gain."""
+    window_fit: WindowFit = USUAL_FIT
+    keeps_whole: bool = False
+    """Whether a mask that shrinks under zoom gives way to the candidate for the whole object."""
+    cpu_precision: str = "fp32"
+    """What precision "auto" is on a CPU that has the instructions for it."""
     exact_stages: int = 2
     """The encoder's first stages, which int8 leaves in fp32. They make most of its error, for little gain."""
 
-    def sides_on(self, device_type: str, int8: bool) -> tuple[int, int]:
-        return self.cuda_sides if device_type == "cuda" else (int8 and self.int8_sides) or self.cpu_sides
+    def sides_on(self, device_type: str) -> tuple[int, int]:
+        return self.cuda_sides if device_type == "cuda" else self.cpu_sides
 
 
 @dataclass(frozen=True)
@@ -55,6 +59,10 @@ class Spec:
         """Models of one kind differ only in depth and width."""
         return self.family, self.encoder.partition("-")[0]
 
+    @property
+    def cpu_precision(self) -> str:
+        return self.budget.cpu_precision if self.budget else "fp32"
+
 
 def _sam(size: str, encoder: str, revision: str, budget: Budget) -> Spec:
     return Spec(
@@ -62,8 +70,17 @@ def _sam(size: str, encoder: str, revision: str, budget: Budget) -> Spec:
     )
 
 
-_TINY = _sam("tiny", "Hiera-T", "de431c4043854a71d8101e17995dfe596bf101a5", Budget())
-_FAST = Budget((320, 320), (512, 512), maps=3, int8_sides=(384, 384), exact_stages=0)
+_TINY = _sam("tiny", "Hiera-T", "de431c4043854a71d8101e17995dfe596bf101a5", Budget(cpu_precision="bf16"))
+_FAST = Budget(
+    (320, 320),
+    (512, 512),
+    maps=3,
+    window_fit=WindowFit(1.4, 0.6),
+    keeps_whole=True,
+    cpu_precision="int8",
+    exact_stages=0,
+)
+"""At so small a side, even large objects need a window, and the network often settles on a part of one."""
 _STEADY = Budget((512, 512))
 """Hiera-B+ loses objects at 448 that it keeps at 512, and Hiera-L's windows are of 16 tokens."""
 
@@ -125,6 +142,15 @@ def uses_keyframes(name: str, device_type: str) -> bool:
     On a GPU the flow costs more than a step, and what the AOT family would lose has not been measured.
     """
     return device_type == "cpu" and name in CATALOG and CATALOG[name].family == "SAM 2.1"
+
+
+def placement_for(name: str, precision: str, device: str) -> tuple[str, str]:
+    """The device and precision with which to go on with work that a model began in `precision`.
+
+    What a CPU made by default goes on by default on any CPU, even one that lacks those instructions.
+    """
+    by_default = "fp32" != precision == spec_of(name).cpu_precision and device in ("auto", "cpu")
+    return ("cpu", "auto") if by_default else ("cpu" if precision == "int8" else device, precision)
 
 
 def source_of(name: str) -> Drive | Hub | None:

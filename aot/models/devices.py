@@ -43,8 +43,7 @@ def _warn_once(message: str) -> None:
 
 def pick_dtype(precision: str, device: torch.device, spec: Spec) -> torch.dtype:
     if precision == "auto":
-        int8 = may_be_int8(precision, device.type, spec) and has_int8(device)
-        precision = "fp16" if device.type == "cuda" else "int8" if int8 else "fp32"
+        precision = "fp16" if device.type == "cuda" else _cpu_precision(device, spec)
     if precision == "int8" and not spec.budget:
         raise InputError(f"int8 is for the SAM 2.1 models, and {spec.name} is none. Use precision auto.")
     if precision == "int8" and not has_int8(device):
@@ -60,23 +59,30 @@ def pick_dtype(precision: str, device: torch.device, spec: Spec) -> torch.dtype:
     return PRECISIONS[precision]
 
 
-def may_be_int8(precision: str, device_type: str, spec: Spec) -> bool:
-    by_default = precision == "auto" and bool(spec.budget and spec.budget.int8_sides)
-    return device_type == "cpu" and (precision == "int8" or by_default)
+def _cpu_precision(device: torch.device, spec: Spec) -> str:
+    """Arm's bf16 has not been measured."""
+    pays = has_int8(device) if spec.cpu_precision == "int8" else _has_any("avx512_bf16", "amx_bf16")
+    return spec.cpu_precision if pays else "fp32"
+
+
+def needs_fp32_twin(precision: str, device: torch.device, spec: Spec) -> bool:
+    """Whether a model is also loaded in fp32, for clicks and for work that began so."""
+    by_default = precision == "auto" and device.type == "cpu" and _cpu_precision(device, spec) != "fp32"
+    return by_default or precision == "int8"
 
 
 def has_int8(device: torch.device) -> bool:
-    return (
-        device.type == "cpu"
-        and torch.cpu.get_capabilities().get("avx2", False)
-        and private.works("int8 linear")
-    )
+    return device.type == "cpu" and _has_any("avx2") and private.works("int8 linear")
 
 
 def _has_bf16(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.get_device_capability(device) >= (8, 0)
-    return any(torch.cpu.get_capabilities().get(feature) for feature in ("avx512_bf16", "amx_bf16", "bf16"))
+    return _has_any("avx512_bf16", "amx_bf16", "bf16")
+
+
+def _has_any(*features: str) -> bool:
+    return any(map(torch.cpu.get_capabilities().get, features))
 
 
 @contextmanager

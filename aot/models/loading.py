@@ -9,7 +9,7 @@ from aot.errors import ModelError
 from aot.models import checkpoints, weights
 from aot.models.base import Model
 from aot.models.catalog import CLICK_MODEL, FALLBACK_MODEL, has_click_weights, spec_of
-from aot.models.devices import pick_device, pick_dtype
+from aot.models.devices import needs_fp32_twin, pick_device, pick_dtype
 
 log = logging.getLogger("aot")
 
@@ -29,7 +29,8 @@ def load(
             installed AOT model for the device, or else SAM 2.1 tiny.
         checkpoint: A file of weights to use in place of the installed one.
         device: "cpu", "cuda", "cuda:N", or "auto" for CUDA where there is one.
-        precision: "fp32", "fp16", "bf16", "int8", or "auto": fp16 on CUDA, and on a CPU the model's own.
+        precision: "fp32", "fp16", "bf16", "int8", or "auto": fp16 on CUDA, and on a CPU the model's own,
+            or else fp32.
         download: Whether to download a model that is not installed.
     """
     where = pick_device(device)
@@ -51,7 +52,9 @@ def load(
     model = checkpoints.load_checkpoint(spec, path)
     model.place(where, dtype)
     model.checkpoint = path
-    if model.int8:
+    if precision == "auto" and where.type == "cpu":
+        model.default_precision = spec.cpu_precision
+    if needs_fp32_twin(precision, where, spec):
         model.fp32_twin = cache(partial(load, spec.name, path, str(where), "fp32"))
     return model
 
@@ -59,10 +62,10 @@ def load(
 def click_model_beside(model: Model) -> Model:
     """The model that turns clicks and boxes into masks where `model` tracks: that model itself, if it can.
 
-    It has the same device, precision and, where they fit, weights. It never runs in int8, since a first
-    mask is worth its few milliseconds.
+    It has the same device, precision and, where they fit, weights. Where the model has a twin in fp32 it
+    runs so, since a first mask is worth its few milliseconds.
     """
     if model.name == CLICK_MODEL:
-        return model.without_int8()
+        return model.in_fp32()
     checkpoint = model.checkpoint if has_click_weights(model.name) else None
-    return load(CLICK_MODEL, checkpoint, str(model.device), "auto" if model.int8 else model.precision)
+    return load(CLICK_MODEL, checkpoint, str(model.device), "fp32" if model.fp32_twin else model.precision)

@@ -7,15 +7,13 @@ from typing import NamedTuple, Self
 import cv2
 import numpy as np
 
-from aot.types import Size
+from aot.types import Size, WindowFit
 
-MARGIN = 1.6
-"""A window's sides are this many times its object's."""
 _LONGEST_ASPECT = 1.8
 _MOST_MAGNIFIED = 3.5
 """The most network pixels for one source pixel. More would show blur, and leave out the surroundings."""
-# The share of the frame's area under which an object gets a window, and over which it loses it again.
-_ENTER, _LEAVE = 0.35, 0.45
+_HYSTERESIS = 0.1
+"""The share of the frame by which a window may outgrow the largest that an object can start with."""
 _SHRINK = 0.93
 """An object's box shrinks to no less than this share per frame, so that a half-hidden one stays covered."""
 _SEARCH = 2.0
@@ -64,24 +62,26 @@ class WindowGeometry:
 
     source: Size
     side: int
+    fit: WindowFit
 
     @property
     def whole(self) -> Window:
         return Window(0, 0, self.source.width, self.source.height)
 
-    def around(self, x: float, y: float, width: float, height: float, share: float = _ENTER) -> Window:
-        """In whole pixels and inside the frame. One larger than `share` of the frame is the frame."""
+    def around(self, x: float, y: float, width: float, height: float, *, kept: bool = False) -> Window:
+        """In whole pixels and inside the frame, or the frame if too large. One that is `kept` may grow."""
         least = max(self.side / _MOST_MAGNIFIED, max(width, height) / _LONGEST_ASPECT)
         height, width = (
             min(math.ceil(max(n, least)), most) for n, most in zip((height, width), self.source, strict=True)
         )
-        if width * height > share * self.whole.area:
+        if width * height > (self.fit.largest + kept * _HYSTERESIS) * self.whole.area:
             return self.whole
         left = min(max(round(x - width / 2), 0), self.source.width - width)
         top = min(max(round(y - height / 2), 0), self.source.height - height)
         return Window(left, top, left + width, top + height)
 
-    def on(self, box: Window, margin: float = MARGIN) -> Window:
+    def on(self, box: Window, margin: float | None = None) -> Window:
+        margin = margin or self.fit.margin
         return self.around(*box.centre, box.width * margin, box.height * margin)
 
     def cuts(self, window: Window, box: Window) -> bool:
@@ -106,6 +106,8 @@ class MotionState:
     hidden: int = 0
     """Frames since it was seen."""
     zoomed: bool = False
+    area: int = 0
+    """Of its mask on the last step."""
 
     @classmethod
     def on(cls, geometry: WindowGeometry, box: Window) -> Self:
@@ -131,9 +133,10 @@ class MotionState:
     def window(self, geometry: WindowGeometry) -> Window:
         """Where the next frame should show it."""
         ahead, wider = min(self.hidden + 1, 4), _SEARCH if self.hidden else 1
-        width, height = MARGIN * self.width + abs(self.dx), MARGIN * self.height + abs(self.dy)
+        margin = geometry.fit.margin
+        width, height = margin * self.width + abs(self.dx), margin * self.height + abs(self.dy)
         x, y = self.x + ahead * self.dx, self.y + ahead * self.dy
-        return geometry.around(x, y, wider * width, wider * height, _LEAVE if self.zoomed else _ENTER)
+        return geometry.around(x, y, wider * width, wider * height, kept=self.zoomed)
 
     def views(self, geometry: WindowGeometry) -> tuple[Window, ...]:
         """Where to look on the next frame. The first view that shows the object counts."""
@@ -150,7 +153,7 @@ class MotionState:
         if box is None:
             return () if searched else self.after(geometry, None).views(geometry)
         if geometry.cuts(seen_in, box):
-            return (geometry.on(box.joined(geometry.on(box)), MARGIN),)
+            return (geometry.on(box.joined(geometry.on(box))),)
         close = self.after(geometry, box)
         window = replace(close, dx=0.0, dy=0.0).window(geometry)
         return (window,) if seen_in.area > _LOOSE * window.area else ()
@@ -169,7 +172,7 @@ def motion_after_labels(old: MotionState | None, geometry: WindowGeometry, shape
     box = box_of(shape)
     if old is None:
         assert box is not None
-        return MotionState.on(geometry, box)
-    if box is None:
-        return old.after(geometry, None)
-    return replace(old, width=box.width, height=box.height).after(geometry, box)
+        motion = MotionState.on(geometry, box)
+    else:
+        motion = (replace(old, width=box.width, height=box.height) if box else old).after(geometry, box)
+    return replace(motion, area=int(np.count_nonzero(shape)))

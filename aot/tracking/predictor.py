@@ -1,6 +1,7 @@
 """Predicts a frame from the banks, eagerly or by a CUDA graph, and brings the outcome to the host."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -103,10 +104,11 @@ class Predictor:
             known |= {group: outputs.row(row) for row, group in enumerate(fresh)}
             together = ViewOutputs.stacked([known[group] for group in states])
             result, found = self._to_host(stepper.merge(together), list(states))
-        after = (
-            motion.after(stepper.geometry, found[group][1]).faster(1 / elapsed[group])
-            for group, motion in motions.items()
-        )
+        after = []
+        for group, motion in motions.items():
+            view, box = found[group]
+            moved = motion.after(stepper.geometry, box).faster(1 / elapsed[group])
+            after.append(replace(moved, area=int(np.count_nonzero(result.numbers[view.slices] == group + 1))))
         return result._replace(motions=tuple(after))
 
     def _look(

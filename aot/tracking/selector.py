@@ -15,7 +15,7 @@ from aot.models.catalog import CLICK_MODEL
 from aot.models.devices import computing_on, upload
 from aot.options import TRACKER_OPTIONS
 from aot.tracking.motion import Window, WindowGeometry, box_of
-from aot.types import Image
+from aot.types import USUAL_FIT, Image
 
 Point = tuple[float, float]
 Box = tuple[float, float, float, float]
@@ -51,7 +51,7 @@ class Selector:
             else TRACKER_OPTIONS["max_size"].check("max_size", max_size)
         )
         self._size = model.working_size(self._source, max_size)
-        self._geometry = WindowGeometry(self._source, self._size.width)
+        self._geometry = WindowGeometry(self._source, self._size.width, USUAL_FIT)
         self._token = stride * max(self._source) / self._size.width  # its longer side, in source pixels
         self._zoom = TRACKER_OPTIONS["zoom"].check("zoom", zoom)
         with computing_on(model.device):

@@ -24,8 +24,8 @@ from aot.tracking.motion import MotionState
 from aot.tracking.objects import REMOVED
 from aot.types import MAX_OBJECT_ID, MAX_OBJECTS, Recipe, Size
 
-VERSION = 2
-"""Version 1 has no zoom, and is otherwise the same."""
+VERSION = 3
+"""Version 2 has no areas under zoom, and version 1 has no zoom. They are otherwise the same."""
 _KEY = "aot-runtime"
 _MAX_HEADER_BYTES = 1 << 24
 
@@ -78,7 +78,7 @@ def describe(file: File) -> SnapshotInfo:
         version = state["version"]
     except (ValueError, KeyError, TypeError, RecursionError) as error:
         raise InputError("This file is not a tracker's snapshot.") from error
-    if version not in (1, VERSION):
+    if version not in range(1, VERSION + 1):
         raise InputError(
             f"This snapshot has version {version!r}, and this release reads up to {VERSION}. Upgrade it."
         )

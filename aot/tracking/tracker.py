@@ -184,7 +184,7 @@ class Tracker:
     def load(cls, model: Model, file: snapshot.File, *, reserve: Reserve | None = None) -> "Tracker":
         """Continue from a snapshot that was made with the same model, weights and precision.
 
-        One that was made in fp32 goes on in fp32, even if `model` is in int8.
+        One that was made in fp32 goes on in fp32, even if `model` is in int8, or in bf16 by default.
         """
         info = snapshot.describe(file)
         model = model.for_recipe(info.recipe)

@@ -76,6 +76,7 @@ def test_a_click_on_a_later_frame_is_tracked_both_ways_by_one_load_of_sam(aot_se
     monkeypatch.setattr(checkpoints, "load_checkpoint", loads := Mock(wraps=checkpoints.load_checkpoint))
     code, _ = aot_segment(
         "clip.mp4 --point 38,26 --negative-point 90,70 --frame 2 --model sam2.1-tiny --max-size 256"
+        " --precision fp32"
     )
     assert code == 0 and loads.call_count == 1
     assert min(iou(mask_of(folder, n) == 1, TRUTHS[n] == 1) for n in range(5)) > 0.8

@@ -185,6 +185,7 @@ def test_a_result_from_boxes_keeps_its_classes(since_e19adcc, stored, tmp_path):
 def test_a_half_done_batch_goes_on(since_e19adcc, stored, sam):
     videos, masks, out = (stored / "batch" / name for name in ("videos", "masks", "out"))
     before = mask_files(out / "a")
+    sam = aot.load(sam.name, device="cpu")  # in bf16, where this CPU has it
     assert statuses(batch(videos, masks, out, model=sam, max_size=128)) == {"a": "unchanged", "b.v2": "done"}
     assert mask_files(out / "a") == before
     assert open_result(out / "b.v2").info.run_options["keyframes"] is False

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from standardwebhooks import Webhook
 
+import aot
 from aot.media import segment
 from aot_app.api.openapi import JobEvent
 from tests.media.clips import encoded, iou, moving_discs
@@ -124,7 +125,8 @@ def box_of(frame, number):
     return cv2.boundingRect(np.uint8(TRUTHS[frame] == number))
 
 
-def test_boxes_give_the_file_jobs_masks_and_their_classes(http, sam, tmp_path):
+def test_boxes_give_the_file_jobs_masks_and_their_classes(http, tmp_path):
+    sam = aot.load("sam2.1-tiny", device="cpu")  # in the server's precision
     rows = [(1, "red", 1), (4, "blue", 2), (4, "red", 1)]
     table = "frame,class,x,y,width,height\n" + "".join(
         f"{at},{name},{str(box_of(at, n))[1:-1]}\n" for at, name, n in rows

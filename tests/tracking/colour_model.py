@@ -36,7 +36,7 @@ class ColourModel(Model):
     def encode(self, images):
         return (images,)
 
-    def read(self, features, memory, slots, min_presence=0):
+    def read(self, features, memory, slots, min_presence=0, last_cover=None):
         colours = memory.long[0][:, :, :slots].float()
         distance = (features[0][:, None, None] - colours[..., None, None]).abs().sum(3)
         distance = distance.masked_fill((memory.long_ages == 0)[:, :, None, None, None], 1e3).amin(1)

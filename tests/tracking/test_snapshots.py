@@ -73,7 +73,7 @@ def test_another_model_is_refused(tracker, change, cause):
 @pytest.mark.parametrize(
     "change",
     [
-        {"version": 3},
+        {"version": 4},
         {"frame_count": -1},
         {"source_size": None},
         {"source_size": [5]},

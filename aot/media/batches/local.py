@@ -17,7 +17,6 @@ from aot.media.results.run_info import RunInfo
 from aot.media.runs.file_job import FileJob, selector_beside
 from aot.media.runs.search import Search, check_classes
 from aot.media.video.open import open_video
-from aot.models.catalog import spec_of
 from aot.options import TRACKER_OPTIONS
 from aot.types import MaskKind
 
@@ -72,17 +71,16 @@ class _LocalRunner(Runner):
 
     def prepare(self, options: Mapping[str, Any]) -> None:
         from aot.models.base import Model
-        from aot.models.devices import may_be_int8
 
         check_classes(FindConfig.of(options))
         given = self._given
         self._model = (
             aot.load(given) if isinstance(given, str) else given if isinstance(given, Model) else given()
         )
-        int8_by_default = self._model.int8 and may_be_int8("auto", "cpu", spec_of(self._model.name))
-        if int8_by_default and began_in_fp32(self._out, self._model.name):
+        is_lowered = "fp32" != self._model.precision == self._model.default_precision
+        if is_lowered and began_in_fp32(self._out, self._model.name):
             log.warning("An earlier release began this batch in fp32, so it goes on in fp32.")
-            self._model = self._model.without_int8()
+            self._model = self._model.in_fp32()
         self._search = Search.of(options, str(self._model.device))
         tracking = {name: value for name, value in options.items() if name in TRACKER_OPTIONS}
         self._options = aot.Tracker(self._model, **tracking).options

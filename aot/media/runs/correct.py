@@ -37,6 +37,7 @@ from aot.media.shapes import rle
 from aot.media.shapes.patch import box_iou
 from aot.media.shapes.png import encode_png
 from aot.media.video.pictures import MAX_PIXELS
+from aot.models.catalog import placement_for
 from aot.options import upgrade_recipe, whole_number
 from aot.types import MAX_OBJECT_ID, DetectionRecord, MaskKind, Recipe
 
@@ -188,8 +189,8 @@ class _CorrectionRun:
             self._match()
         info, old = self._info, self._before.result
         if outdated := self._outdated():
-            if self._model.precision != info.precision:
-                log.warning("The result %s, so all of it is tracked again.", self._model.mismatch(info))
+            if mismatch := self._model.mismatch(info):
+                log.warning("The result %s, so all of it is tracked again.", mismatch)
                 outdated, info = Outdated(onwards=0), replace(info, precision=self._model.precision)
             for frame, step in self._passes().frames(*outdated.bounds):
                 if frame.index in outdated:
@@ -266,4 +267,4 @@ class _CorrectionRun:
 
 
 def _load(recipe: Recipe) -> "Model":
-    return aot.load(recipe.model, precision=recipe.precision)
+    return aot.load(recipe.model, None, *placement_for(recipe.model, recipe.precision, "auto"))

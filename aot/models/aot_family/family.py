@@ -136,7 +136,12 @@ class AotFamily(Model):
         return self.adapt(self.encoder(channels_last(images)))
 
     def read(
-        self, features: Tensors, memory: Memory, slots: int, min_presence: Tensor | float = 0
+        self,
+        features: Tensors,
+        memory: Memory,
+        slots: int,
+        min_presence: Tensor | float = 0,
+        last_cover: Tensor | None = None,
     ) -> Readout:
         groups = memory.long_lengths.shape[0]
         traced: list[Tensor] = []

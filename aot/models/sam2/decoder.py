@@ -9,7 +9,8 @@ from aot.models.layers import channels_first, channels_last
 from aot.models.sam2.hiera import Pyramid
 from aot.models.sam2.parts import WIDTH, Perceptron, Projections, attend, fine_norm, gelu_
 
-_CANDIDATES = 4
+_CANDIDATES, _WHOLE = 4, 1
+_SHRUNK, _GROWN = 0.9, 1.3
 
 
 class Proposal(NamedTuple):
@@ -27,10 +28,28 @@ class Proposal(NamedTuple):
     image: Tensor
     """`[objects, tokens, WIDTH]`."""
 
-    def best(self, candidates: Tensor) -> Tensor:
-        """`[objects, 4, …]` to `[objects, …]`: that of the surest of the last three."""
-        objects = torch.arange(candidates.shape[0], device=candidates.device)
-        return candidates[objects, self.quality[:, 1:].argmax(1) + 1]
+    @property
+    def surest(self) -> Tensor:
+        """`[objects]`: which of the last three has the highest quality."""
+        return self.quality[:, 1:].argmax(1) + 1
+
+
+def pick(candidates: Tensor, choice: Tensor) -> Tensor:
+    """`[objects, 4, …]` to `[objects, …]`."""
+    return candidates[torch.arange(candidates.shape[0], device=candidates.device), choice]
+
+
+def whole_if_shrinking(choice: Tensor, logits: Tensor, last_cover: Tensor) -> Tensor:
+    """Takes the whole's candidate where the chosen one has shrunk, and the whole's is nearer the last area.
+
+    The network is surer of a compact part, such as a boot or a head, than of all of a half-hidden object.
+    Once memory holds that part, the rest does not come back.
+    """
+    covers = (logits > 0).float().mean((2, 3))
+    chosen, whole = pick(covers, choice), covers[:, _WHOLE]
+    shrunk = (chosen > 0) & (chosen < _SHRUNK * last_cover)  # an empty mask says that the object has gone
+    nearer = (whole > chosen) & (whole * chosen < last_cover**2)  # by their ratios to it
+    return choice.masked_fill(shrunk & nearer & (whole < _GROWN * last_cover), _WHOLE)
 
 
 class _Enlarge(nn.Module):

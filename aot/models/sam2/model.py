@@ -8,7 +8,7 @@ from aot.models.base import Entry, Layout, Memory, Model, Readout, Tensors, Trai
 from aot.models.catalog import Spec
 from aot.models.layers import place_layers
 from aot.models.sam2 import keys
-from aot.models.sam2.decoder import MaskDecoder, Proposal
+from aot.models.sam2.decoder import MaskDecoder, Proposal, pick, whole_if_shrinking
 from aot.models.sam2.hiera import ImageEncoder, Pyramid
 from aot.models.sam2.int8 import quantise
 from aot.models.sam2.memory_attention import OBJECTS_AT_ONCE, POINTER_FRAMES, MemoryAttention
@@ -62,7 +62,7 @@ class Sam2(Model):
         self.prompts.waves.data = waves  # in half precision, phases of many turns would be lost
         self.mean = 255 * torch.tensor(_IMAGENET_MEAN, device=device)[:, None, None]
         self.deviation = 255 * torch.tensor(_IMAGENET_DEVIATION, device=device)[:, None, None]
-        whole, zoomed = self.spec.budget.sides_on(device.type, self.int8)
+        whole, zoomed = self.spec.budget.sides_on(device.type)
         self.traits = Traits(
             group_size=1,
             long_term_gap=self.spec.long_term_gap,
@@ -70,6 +70,8 @@ class Sam2(Model):
             merge="highest",
             remembers_mask=False,
             zoomed_size=zoomed,
+            window_fit=self.spec.budget.window_fit,
+            keeps_whole=self.spec.budget.keeps_whole,
             click_stride=STRIDE,
         )
 
@@ -109,18 +111,25 @@ class Sam2(Model):
         return tuple(self.encoder(images))
 
     def read(
-        self, features: Tensors, memory: Memory, slots: int, min_presence: Tensor | float = 0
+        self,
+        features: Tensors,
+        memory: Memory,
+        slots: int,
+        min_presence: Tensor | float = 0,
+        last_cover: Tensor | None = None,
     ) -> Readout:
         frame = Pyramid(*features)
         image = self.memory_attention(frame.coarse, memory).add_(self.prompts.no_mask)
         proposal = self._propose(frame, image, self.prompts.of_no_points())
         present = proposal.presence > min_presence
-        logits = proposal.best(self.decoder.draw(proposal, frame))
-        logits = logits.masked_fill(~present[:, None, None], _ABSENT_LOGIT)
+        candidates, choice = self.decoder.draw(proposal, frame), proposal.surest
+        if last_cover is not None:
+            choice = whole_if_shrinking(choice, candidates, last_cover)
+        logits = pick(candidates, choice).masked_fill(~present[:, None, None], _ABSENT_LOGIT)
         return Readout(
             logits=torch.stack((torch.zeros_like(logits), logits), 1),
-            quality=torch.where(present, proposal.best(proposal.quality), (-proposal.presence).sigmoid()),
-            trace=(logits, proposal.best(proposal.tokens), present),
+            quality=torch.where(present, pick(proposal.quality, choice), (-proposal.presence).sigmoid()),
+            trace=(logits, pick(proposal.tokens, choice), present),
         )
 
     def memorise(self, features: Tensors, trace: Tensors, masks: Tensor | None, slots: int) -> Entry:
@@ -136,7 +145,7 @@ class Sam2(Model):
         # The mask is known, so the decoder runs only for its pointer.
         image = self.prompts.of_masks(coverage).add_(frame.coarse.flatten(1, 2))
         proposal = self._propose(frame, image, self.prompts.of_no_points())
-        pointer = self._point_at(proposal.best(proposal.tokens), present & (proposal.presence > 0))
+        pointer = self._point_at(pick(proposal.tokens, proposal.surest), present & (proposal.presence > 0))
         return Entry(long=(self.memory_encoder(frame.coarse, coverage, present), pointer), short=())
 
     def select(self, features: Tensors, points: Tensor, kinds: Tensor) -> tuple[Tensor, Tensor]:
@@ -144,8 +153,8 @@ class Sam2(Model):
         image = frame.coarse.flatten(1, 2) + self.prompts.no_memory + self.prompts.no_mask
         proposal = self._propose(frame, image, self.prompts.of_points(points, kinds))
         candidates = self.decoder.draw(proposal, frame)
-        plain, surest = candidates[0, 0], proposal.best(candidates)[0]
-        quality = proposal.best(proposal.quality)[0]
+        plain, surest = candidates[0, 0], pick(candidates, proposal.surest)[0]
+        quality = pick(proposal.quality, proposal.surest)[0]
         if len(points) == 1:  # one click may mean a part as well as the whole
             return surest, quality
         # SAM 2's test of stability: the area changes by 2 % at most as the threshold moves by ±0.05.

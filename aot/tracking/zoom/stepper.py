@@ -42,7 +42,7 @@ class ViewBatch(NamedTuple):
     views: Tensor
     """fp32 `[views, 4]`."""
     pairs: Tensor
-    """`[3, pairs]`: each pair's group, its view, and whether it is a search of the whole frame."""
+    """`[4, pairs]`: each pair's group, its view, whether it searches the whole frame, and its last area."""
     choices: Tensor
     """`[2, objects]`: each object's first pair, and the pair that counts if the first shows nothing."""
 
@@ -53,7 +53,7 @@ class ZoomStepper(Stepper):
 
     @property
     def geometry(self) -> WindowGeometry:
-        return WindowGeometry(self.source, self.size.width)
+        return WindowGeometry(self.source, self.size.width, self.model.traits.window_fit)
 
     @property
     def layout(self) -> Layout:
@@ -75,16 +75,18 @@ class ZoomStepper(Stepper):
         """`wanted` gives each group one window, or two."""
         shared = _shared({view for views in wanted.values() for view in views})
         views = sorted(set(shared.values()))
-        pairs, choices = list[tuple[int, int, bool]](), []
+        pairs, choices = list[tuple[int, int, bool, int]](), []
         for group, own in wanted.items():
             choices.append((len(pairs), len(pairs) + len(own) - 1))
-            small = motions[group].zoomed
-            pairs += [(group, views.index(shared[one]), small and one == self.geometry.whole) for one in own]
+            small, area = motions[group].zoomed, motions[group].area
+            pairs += [
+                (group, views.index(shared[one]), small and one == self.geometry.whole, area) for one in own
+            ]
         arrays = np.array(views, np.float32), np.array(pairs, np.int64).T, np.array(choices, np.int64).T
         return ViewBatch(*(upload(array, self.model.device) for array in arrays))
 
     def predict_in_views(self, frame: Tensor, memory: Memory, batch: ViewBatch) -> ViewOutputs:
-        (groups, views, whole), (first, second) = batch.pairs, batch.choices
+        (groups, views, whole, areas), (first, second) = batch.pairs, batch.choices
         features = self._encode_views(frame, batch.views)
         own = Memory(
             tuple(bank[groups, :, whole] for bank in memory.long),
@@ -93,7 +95,8 @@ class ZoomStepper(Stepper):
             tuple(ring[groups] for ring in memory.short),
             tuple(ages[groups] for ages in memory.short_ages),
         )
-        readout = self.model.read(_rows(features, views), own, 1, _SEARCH_PRESENCE * whole)
+        covers = areas / _areas(batch.views)[views] if self.model.traits.keeps_whole else None
+        readout = self.model.read(_rows(features, views), own, 1, _SEARCH_PRESENCE * whole, covers)
         shown = readout.logits[:, 1].amax((1, 2)) > 0
         chosen = torch.where(shown[first] | ~shown[second], first, second)
         trace, views = tuple(x[chosen] for x in readout.trace), views[chosen]
@@ -160,6 +163,10 @@ class ZoomStepper(Stepper):
             for some in views.split(_VIEWS_AT_ONCE)
         ]
         return batches[0] if len(batches) == 1 else tuple(map(torch.cat, zip(*batches, strict=True)))
+
+
+def _areas(views: Tensor) -> Tensor:
+    return (views[:, 2:] - views[:, :2]).prod(1)
 
 
 def _rows(features: Tensors, views: Tensor) -> Tensors:

@@ -250,7 +250,7 @@ def test_a_picture_that_fades_slowly_is_no_repeat_of_its_start():
 def test_an_object_that_only_its_window_shows_is_found_in_a_still_picture_as_soon_as_without(monkeypatch):
     read = ZOOMING.read
 
-    def in_windows_only(features, memory, slots, min_presence):
+    def in_windows_only(features, memory, slots, min_presence, last_cover):
         readout = read(features, memory, slots)
         readout.logits[min_presence > 0, 1] = -10
         return readout

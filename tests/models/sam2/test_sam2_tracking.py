@@ -9,9 +9,10 @@ import torch
 
 import aot
 from aot.models.base import PRECISIONS
-from aot.models.catalog import CATALOG, CLICK_MODEL
+from aot.models.catalog import CATALOG, CLICK_MODEL, placement_for
 from aot.models.checkpoints import load_checkpoint
 from aot.models.devices import has_int8
+from aot.models.loading import click_model_beside
 from aot.models.sam2 import memory_attention
 from aot.models.weights import pull
 from aot.types import Size
@@ -135,7 +136,7 @@ def test_objects_too_small_for_the_working_size_keep_a_pixel_each(sam):
 def test_a_larger_model_matches_transformers(name, monkeypatch):
     if not os.environ.get("AOT_TEST_LARGE"):
         pytest.skip("downloads 1.4 GB; set AOT_TEST_LARGE=1")
-    model, peer = aot.load(name, device="cpu"), ExactPeer(load_peer(SIDE, name))
+    model, peer = aot.load(name, device="cpu", precision="fp32"), ExactPeer(load_peer(SIDE, name))
     readings, read = [], model.read
     monkeypatch.setattr(model, "read", lambda *arguments: readings.append(read(*arguments)) or readings[-1])
     tracker, (frame, labels) = (
@@ -153,14 +154,57 @@ def test_a_larger_model_matches_transformers(name, monkeypatch):
         )
 
 
-def test_work_that_began_in_fp32_goes_on_so_where_the_model_is_now_in_int8():
-    exact, fast = (aot.load("sam2.1-tiny-fast", device="cpu", precision=one) for one in ("fp32", "auto"))
-    tracker = aot.Tracker(exact, max_size=128)
+@pytest.fixture
+def on_a_cpu_with(monkeypatch):
+    """Loads a model as `aot.load` would with these features. Where they are missing, torch emulates them."""
+
+    def load(features, name="sam2.1-tiny", **given):
+        with monkeypatch.context() as patch:
+            patch.setattr("aot.models.devices._has_any", lambda *wanted: bool({*wanted} & {*features}))
+            return aot.load(name, device="cpu", **given)
+
+    return load
+
+
+def saved_after_a_step(model):
+    tracker = aot.Tracker(model, max_size=128)
     tracker.step(*scene(0, SOURCE))
     tracker.save(file := io.BytesIO())
-    resumed = aot.Tracker.load(fast, io.BytesIO(file.getvalue()))
-    wanted, got = (one.step(scene(1, SOURCE)[0]) for one in (tracker, resumed))
+    return tracker, io.BytesIO(file.getvalue())
+
+
+@pytest.mark.parametrize("name", ["sam2.1-tiny", "sam2.1-tiny-fast"])
+def test_work_that_began_in_fp32_goes_on_so_where_the_default_is_lower(name, on_a_cpu_with):
+    tracker, snapshot = saved_after_a_step(on_a_cpu_with([], name))
+    lower = on_a_cpu_with(["avx2", "amx_bf16"], name)
+    assert (tracker.model.precision, click_model_beside(lower).precision) == ("fp32", "fp32")
+    assert lower.precision == CATALOG[name].cpu_precision != "fp32"
+    wanted, got = (one.step(scene(1, SOURCE)[0]) for one in (tracker, aot.Tracker.load(lower, snapshot)))
     assert got.objects == wanted.objects and np.array_equal(got.labels, wanted.labels)
+
+
+def test_work_in_the_default_bf16_goes_on_by_default_on_a_cpu_without_it(on_a_cpu_with, sam):
+    tracker, snapshot = saved_after_a_step(on_a_cpu_with(["avx512_bf16"]))
+    with pytest.raises(aot.InputError, match=r"in bf16, not sam2\.1-tiny in fp32"):
+        aot.Tracker.load(sam, io.BytesIO(snapshot.getvalue()))
+    moved = aot.Tracker.load(on_a_cpu_with(["avx2", "bf16"]), snapshot)
+    wanted, got = (one.step(scene(1, SOURCE)[0]).labels for one in (tracker, moved))
+    assert moved.model.precision == "fp32" and overlap(got > 0, wanted > 0) > 0.98
+
+
+@pytest.mark.parametrize(
+    ("name", "made_in", "device", "placement"),
+    [
+        ("sam2.1-tiny", "bf16", "auto", ("cpu", "auto")),
+        ("sam2.1-tiny", "bf16", "cuda", ("cuda", "bf16")),
+        ("sam2.1-tiny", "int8", "auto", ("cpu", "int8")),
+        ("sam2.1-tiny", "fp32", "auto", ("auto", "fp32")),
+        ("sam2.1-tiny-fast", "int8", "cpu", ("cpu", "auto")),
+        ("deaott", "fp32", "auto", ("auto", "fp32")),
+    ],
+)
+def test_a_result_is_corrected_where_its_precision_can_go_on(name, made_in, device, placement):
+    assert placement_for(name, made_in, device) == placement
 
 
 def test_int8_leaves_the_default_models_finer_maps_exact(sam):

@@ -11,9 +11,10 @@ from torch.nn.functional import interpolate
 
 import aot
 from aot import bench
+from aot.models.sam2.decoder import whole_if_shrinking
 from aot.tracking.motion import MotionState, Window, WindowGeometry
 from aot.tracking.zoom import windows
-from aot.types import Size
+from aot.types import USUAL_FIT, Size
 
 SOURCE, SIDE = Size(540, 960), 192
 COLOURS = [(220, 50, 40), (40, 70, 220), (240, 220, 40)]
@@ -49,6 +50,19 @@ CLIPS = {
 }
 
 
+@pytest.fixture(scope="module")
+def fast():
+    return aot.load("sam2.1-tiny-fast", device="cpu")
+
+
+@pytest.mark.parametrize("name", CLIPS)
+def test_the_fast_models_closer_windows_follow_each_case(fast, name):
+    (first, *later), tracker = map(drawn, CLIPS[name]), aot.Tracker(fast)
+    tracker.step(*first)
+    scores = [iou(tracker.step(frame).labels > 0, truth > 0) for frame, truth in later]
+    assert min(scores) > 0.8, scores
+
+
 @pytest.mark.parametrize("name", CLIPS)
 def test_no_case_is_worse_than_without_zoom(sam, name):
     first, *later = map(drawn, CLIPS[name])
@@ -78,6 +92,42 @@ def test_large_objects_share_one_view_and_windows_run_as_a_batch(sam, encoded):
         labels = tracker.step(drawn(*balls)[0]).labels
         assert encoded == [views]
         assert all(iou(labels == n, drawn(*balls)[1] == n) > 0.85 for n in range(1, len(balls) + 1))
+
+
+@pytest.mark.parametrize(
+    ("whole", "surest", "wanted"),
+    [(38, 10, 1), (50, 25, 1), (40, 37, 3), (90, 25, 3), (20, 25, 3), (90, 5, 3), (40, 0, 3)],
+    ids=[
+        "a part",
+        "half",
+        "hardly shrunk",
+        "with its neighbour",
+        "a smaller whole",
+        "the background",
+        "gone",
+    ],
+)
+def test_an_object_that_covered_40_percent_is_not_given_up_for_a_part(whole, surest, wanted):
+    logits = (torch.tensor([[40], [whole], [40], [surest]]) - torch.arange(100)).view(1, 4, 10, 10)
+    assert whole_if_shrinking(torch.tensor([3]), logits, torch.tensor([0.4])).item() == wanted
+
+
+def test_the_fast_model_is_told_how_much_of_its_view_each_object_covered(fast, monkeypatch):
+    read, pairs = fast.read, []
+
+    def noting(*given):
+        readout = read(*given)
+        pairs.append((given[-1], (readout.logits[:, 1] > 0).float().mean((1, 2))))
+        return readout
+
+    monkeypatch.setattr(fast, "read", noting)
+    frame, labels = drawn((230, 270, 200), (700, 99, 12))
+    tracker = aot.Tracker(fast, max_size=SIDE)
+    for given in (labels, None, None):
+        tracker.step(frame, given)
+    assert len(pairs) == 2
+    for told, drawn_now in pairs:
+        torch.testing.assert_close(told, drawn_now, rtol=0.1, atol=0)
 
 
 def test_an_object_that_steps_leave_out_is_tracked_as_if_it_were_alone(sam):
@@ -148,7 +198,7 @@ def test_cropping_and_pasting_equal_interpolation_of_the_window(on_cpu, monkeypa
 
 
 def test_an_object_at_the_threshold_does_not_flicker_between_a_window_and_the_frame():
-    geometry = WindowGeometry(SOURCE, SIDE)
+    geometry = WindowGeometry(SOURCE, SIDE, USUAL_FIT)
     motion, zoomed = MotionState.on(geometry, Window(400, 200, 500, 300)), []
     for side in [250, 262, 272, 262, 272, 262, 320, 290, 300, 290, 300]:
         motion = motion.after(
@@ -156,6 +206,12 @@ def test_an_object_at_the_threshold_does_not_flicker_between_a_window_and_the_fr
         )
         zoomed.append(motion.views(geometry) != (geometry.whole,))
     assert zoomed == [True] * 6 + [False] * 5
+
+
+def test_the_fast_model_gives_large_objects_windows_of_their_own(fast):
+    tracker = aot.Tracker(fast, max_size=128)
+    tracker.step(*drawn((230, 270, 180), (730, 270, 180)))
+    assert tracker.sharing_work() == [{1}, {2}]
 
 
 def test_zoom_is_sams_default_and_the_aot_family_refuses_it(sam, deaott):

@@ -50,7 +50,7 @@ T = TypeVar("T")
 _TYPICAL_FRAME = Size(480, 854)
 
 _FOR_CLICKS = "clicks"
-"""The click model's key among the loaded models. Under int8 it is a second copy, in full precision."""
+"""The click model's key among the loaded models. It may be the tracking model's twin in fp32."""
 
 _HEADER_BYTES = 16 * MIB
 """The most that a snapshot has besides its banks."""
@@ -111,20 +111,20 @@ class Worker:
         return self._device.ledger.fits(need, without)
 
     async def load(self, name: str, weights: Path) -> None:
-        from aot.models.devices import may_be_int8
+        from aot.models.devices import needs_fp32_twin, pick_device
         from aot.models.loading import click_model_beside
 
         if detector := detector_of(name):
             await self._detectors.load(detector, weights)
             return
         device, precision = self._device, self._settings.precision
-        copies = 2 if may_be_int8(precision, device.type, spec_of(name)) else 1  # with its twin in fp32
+        copies = 2 if needs_fp32_twin(precision, pick_device(device.name), spec_of(name)) else 1
         device.ledger.reserve(
             weights_holder(name), MemoryNeed(copies * (await self._slow(weights.stat)).st_size)
         )
         try:
             self._models[name] = await self._slow(aot.load, name, weights, device.name, precision)
-            await self._slow(self._models[name].without_int8)  # now, since `weights` may be a passing copy
+            await self._slow(self._models[name].in_fp32)  # now, since `weights` may be a passing copy
             if name == CLICK_MODEL:
                 self._models[_FOR_CLICKS] = await self._slow(click_model_beside, self._models[name])
         except BaseException:
