@@ -12,7 +12,7 @@ from aot.errors import AotError
 from aot.models import cards, weights
 from aot.models.base import Model
 from aot.models.catalog import CLICK_MODEL
-from aot.models.devices import has_int8, pick_device
+from aot.models.devices import has_bf16, has_int8, pick_device
 from aot.tracking.tracker import Tracker
 from aot.types import Size
 from aot_kernels import private, use_backend
@@ -74,9 +74,9 @@ def _card(device: torch.device) -> Iterator[Finding]:
 
 
 def _processor(device: torch.device, passed_over: bool) -> Iterator[Finding]:
-    int8 = ", int8" if has_int8(device) else ""
+    lower = ", int8" * has_int8(device) + ", bf16" * has_bf16(device)
     yield Finding(
-        "device", f"cpu: {torch.backends.cpu.get_cpu_capability()}{int8}, {torch.get_num_threads()} threads"
+        "device", f"cpu: {torch.backends.cpu.get_cpu_capability()}{lower}, {torch.get_num_threads()} threads"
     )
     if passed_over and cards.is_present():
         yield Finding("card", f"It is not used: {cards.obstacle(0)}", "note")

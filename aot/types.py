@@ -117,7 +117,7 @@ class ObjectRecord:
     score: float
     """From 0 to 1: how sure the model is of this shape, or that a hidden object is hidden."""
     carried: bool = field(default=False, kw_only=True)
-    """Whether optical flow brought this mask from the keyframes around it. Its score then allows for that."""
+    """Whether this mask came from the keyframes around it, not the network. Its score allows for that."""
 
 
 @dataclass(frozen=True)

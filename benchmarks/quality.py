@@ -28,7 +28,7 @@ from benchmarks.timed_runs import PEER, TimedRuns
 
 OTHER = "other"
 """The row of another checkout's sam2.1-tiny."""
-ROWS = ("sam2.1-tiny", "sam2.1-tiny,precision=int8", "sam2.1-tiny-fast", PEER)
+ROWS = ("sam2.1-tiny", "sam2.1-tiny-fast", PEER)
 CALM = ("blackswan", "car-shadow", "dog", "drift-straight")
 LAYOUTS = {"far": far.lay_out, "crowd": far.lay_out_crowd}
 FIRST_FRAMES = 8

@@ -125,7 +125,7 @@ class Model(nn.Module, ABC):
     int8: bool = False
     """Whether wide layers multiply in 8 bits. What passes between them is in `dtype`."""
     fp32_twin: Callable[[], "Model"] | None = None
-    """For a model in int8, or in bf16 by default: the same weights in fp32, which are loaded on first use."""
+    """For a model in int8, or in bf16 by default: gives the same weights in fp32."""
     default_precision: str | None = None
     """What "auto" is on a CPU with the instructions. On one without, work that began so goes on in fp32."""
     align_corners: bool = False

@@ -144,15 +144,6 @@ def uses_keyframes(name: str, device_type: str) -> bool:
     return device_type == "cpu" and name in CATALOG and CATALOG[name].family == "SAM 2.1"
 
 
-def placement_for(name: str, precision: str, device: str) -> tuple[str, str]:
-    """The device and precision with which to go on with work that a model began in `precision`.
-
-    What a CPU made by default goes on by default on any CPU, even one that lacks those instructions.
-    """
-    by_default = "fp32" != precision == spec_of(name).cpu_precision and device in ("auto", "cpu")
-    return ("cpu", "auto") if by_default else ("cpu" if precision == "int8" else device, precision)
-
-
 def source_of(name: str) -> Drive | Hub | None:
     """Of the official weights of a model, or of the default detector."""
     return _DETR if name == DEFAULT_DETECTOR else spec_of(name).source

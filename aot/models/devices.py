@@ -13,7 +13,7 @@ from torch import Tensor
 from aot.errors import CapacityError, InputError
 from aot.models import cards
 from aot.models.base import PRECISIONS
-from aot.models.catalog import Spec
+from aot.models.catalog import Spec, spec_of
 from aot.models.numerics import fixed_numerics
 from aot_kernels import private
 
@@ -52,7 +52,7 @@ def pick_dtype(precision: str, device: torch.device, spec: Spec) -> torch.dtype:
         raise InputError(f"The precision must be auto, {', '.join(PRECISIONS)}, not {precision!r}.")
     if device.type == "cpu" and precision == "fp16":
         raise InputError("fp16 is for CUDA. On a CPU use fp32, or bf16 if it has the instructions.")
-    if precision == "bf16" and not _has_bf16(device):
+    if precision == "bf16" and not has_bf16(device):
         raise InputError(
             f"{device} has no bf16 instructions, and would be many times slower. Use precision auto."
         )
@@ -71,11 +71,21 @@ def needs_fp32_twin(precision: str, device: torch.device, spec: Spec) -> bool:
     return by_default or precision == "int8"
 
 
+def placement_for(name: str, precision: str, device: str) -> tuple[str, str]:
+    """The device and precision with which to go on with work that a model began in `precision`.
+
+    On a CPU, work in the model's default goes on under "auto", which needs no special instructions.
+    """
+    device = "cpu" if precision == "int8" else device
+    by_default = "fp32" != precision == spec_of(name).cpu_precision and pick_device(device).type == "cpu"
+    return device, "auto" if by_default else precision
+
+
 def has_int8(device: torch.device) -> bool:
     return device.type == "cpu" and _has_any("avx2") and private.works("int8 linear")
 
 
-def _has_bf16(device: torch.device) -> bool:
+def has_bf16(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.get_device_capability(device) >= (8, 0)
     return _has_any("avx512_bf16", "amx_bf16", "bf16")

@@ -56,6 +56,8 @@ def load(
         model.default_precision = spec.cpu_precision
     if needs_fp32_twin(precision, where, spec):
         model.fp32_twin = cache(partial(load, spec.name, path, str(where), "fp32"))
+        if checkpoint is not None:  # now, since the caller may delete or overwrite the file
+            model.fp32_twin()
     return model
 
 

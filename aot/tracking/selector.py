@@ -44,7 +44,7 @@ class Selector:
             raise ModelError(
                 f"{model.name} takes no clicks or boxes. Select with {CLICK_MODEL}, and track with either."
             )
-        self._model, self._source = model, checks.frame_size(frame)
+        self._model, self._source = model.in_fp32(), checks.frame_size(frame)
         max_size = (
             model.traits.max_size
             if max_size is None

@@ -94,7 +94,7 @@ def test_clicks_use_the_checkpoint_and_precision_that_were_asked_for(
         return loaded[-1]
 
     monkeypatch.setattr(checkpoints, "load_checkpoint", load)
-    monkeypatch.setattr("aot.models.devices._has_bf16", lambda _: True)  # the test ends before any step
+    monkeypatch.setattr("aot.models.devices.has_bf16", lambda _: True)  # the test ends before any step
     monkeypatch.setattr(
         "aot.Selector", lambda model, _: selecting.append(model) or sys.exit(0), raising=False
     )

@@ -14,7 +14,7 @@ import pytest
 from standardwebhooks import Webhook
 
 import aot
-from aot.media import batch, export, open_result, segment
+from aot.media import batch, correct, export, open_result, segment
 from aot.tracking import snapshot
 from tests.media.batches.folders import mask_files, statuses
 from tests.released import surface
@@ -175,6 +175,12 @@ def test_a_result_folder_opens_exports_and_is_replaced(stored, sam, tmp_path):
     assert again.object_ids() == [1]
 
 
+def test_a_result_is_corrected_in_its_own_precision_by_the_default_model(stored, tmp_path):
+    out, model = shutil.copytree(stored / "result", tmp_path / "out"), aot.load("sam2.1-tiny", device="cpu")
+    result = correct(out, absent={FRAMES - 1: [1]}, video_path=stored / "clip.mp4", model=model)
+    assert result.info.precision == "fp32"
+
+
 def test_a_result_from_boxes_keeps_its_classes(since_e19adcc, stored, tmp_path):
     export(open_result(stored / "result from boxes", stored / "clip.mp4"), "coco", tmp_path / "coco.json")
     document = json.loads((tmp_path / "coco.json").read_text())
@@ -192,13 +198,20 @@ def test_a_half_done_batch_goes_on(since_e19adcc, stored, sam):
     assert set(statuses(batch(videos, masks, out, model=sam, max_size=128)).values()) == {"unchanged"}
 
 
-def test_a_batch_that_began_in_fp32_goes_on_so_with_a_model_in_int8(since_e19adcc, stored, tmp_path):
+@pytest.mark.parametrize(("precision", "side"), [("fp32", 128), ("int8", 384)])
+def test_a_batchs_results_stand_though_their_models_defaults_have_changed(
+    since_e19adcc, stored, tmp_path, precision, side
+):
     videos, masks, out = stored / "batch" / "videos", stored / "batch" / "masks", tmp_path / "out"
     shutil.copytree(stored / "batch" / "out", out, ignore=shutil.ignore_patterns("b.v2*"))
     result, note = out / "a" / "result.json", out / ".aot-batch" / "a.done"
-    result.write_text(result.read_text().replace('"sam2.1-tiny"', '"sam2.1-tiny-fast"'))
+    made = json.loads(result.read_text()) | {"model": "sam2.1-tiny-fast", "precision": precision}
+    result.write_text(json.dumps(made | {"options": made["options"] | {"max_size": side}}))
     digest = hashlib.sha256(result.read_bytes()).hexdigest()
     note.write_text(json.dumps(json.loads(note.read_text()) | {"result": digest}))
-    outcomes = batch(videos, masks, out, model=aot.load("sam2.1-tiny-fast", device="cpu"), max_size=128)
-    assert statuses(outcomes) == {"a": "unchanged", "b.v2": "done"}
-    assert open_result(out / "b.v2").info.precision == "fp32"
+    fast = aot.load("sam2.1-tiny-fast", device="cpu")
+    for state in ("done", "unchanged"):
+        assert statuses(batch(videos, masks, out, model=fast, max_size=128)) == {
+            "a": "unchanged",
+            "b.v2": state,
+        }

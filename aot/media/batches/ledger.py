@@ -17,7 +17,7 @@ from aot.media.results.folder import DRAFT, MASKS, OVERLAY, RESULT, mask_names
 from aot.media.results.run_info import RunInfo
 from aot.media.results.stored import open_result, write_result_json
 from aot.media.video.stills.files import is_frame
-from aot.models.catalog import DEFAULT_DETECTOR
+from aot.models.catalog import CATALOG, DEFAULT_DETECTOR
 from aot.types import Recipe
 
 LEDGER = ".aot-batch"
@@ -134,21 +134,26 @@ def detector_digest(name: str | None) -> str | None:
 
 
 def is_made_by(info: RunInfo, recipe: Recipe, keyframes: bool) -> bool:
-    """Whether a result has this model, weights, precision and options. One from before keyframes counts."""
+    """Whether a result has this model, weights, precision and options.
+
+    One from before keyframes keeps the defaults of its release. The ledger has the options that were given.
+    """
     own = Recipe(info.model, info.weights_hash, info.precision, info.options)
-    return own == recipe and info.run_options.get("keyframes", keyframes) == keyframes
+    if "keyframes" in info.run_options:
+        return own == recipe and info.run_options["keyframes"] == keyframes
+    if (
+        own.precision == "fp32"
+        and own.model in CATALOG
+        and recipe.precision == CATALOG[own.model].cpu_precision
+    ):
+        own = replace(own, precision=recipe.precision)
+    return replace(own, options=own.options | {"max_size": recipe.options["max_size"]}) == recipe
 
 
 def began_before_keyframes(root: Path) -> bool:
     """Whether an earlier release began this batch. It then goes on without keyframes, unless told."""
     found = {info.run_options.get("keyframes") for info in _finished(root)}
     return None in found and True not in found
-
-
-def began_in_fp32(root: Path, model: str) -> bool:
-    """Whether an earlier release began this batch, and all its results are of that model in fp32."""
-    made_by = {(info.model, info.precision) for info in _finished(root)}
-    return made_by == {(model, "fp32")} and began_before_keyframes(root)
 
 
 def _finished(root: Path) -> Iterator[RunInfo]:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import aot
-from aot.media.batches.ledger import BatchItem, began_before_keyframes, began_in_fp32, is_made_by
+from aot.media.batches.ledger import BatchItem, began_before_keyframes, is_made_by
 from aot.media.batches.runner import Folder, OnProgress, OnVideo, Outcome, Runner, SetProgress, run_batch
 from aot.media.marks.find_options import FindConfig
 from aot.media.marks.options import RunConfig, at_given_rate
@@ -77,10 +77,6 @@ class _LocalRunner(Runner):
         self._model = (
             aot.load(given) if isinstance(given, str) else given if isinstance(given, Model) else given()
         )
-        is_lowered = "fp32" != self._model.precision == self._model.default_precision
-        if is_lowered and began_in_fp32(self._out, self._model.name):
-            log.warning("An earlier release began this batch in fp32, so it goes on in fp32.")
-            self._model = self._model.in_fp32()
         self._search = Search.of(options, str(self._model.device))
         tracking = {name: value for name, value in options.items() if name in TRACKER_OPTIONS}
         self._options = aot.Tracker(self._model, **tracking).options

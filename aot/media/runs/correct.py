@@ -37,7 +37,6 @@ from aot.media.shapes import rle
 from aot.media.shapes.patch import box_iou
 from aot.media.shapes.png import encode_png
 from aot.media.video.pictures import MAX_PIXELS
-from aot.models.catalog import placement_for
 from aot.options import upgrade_recipe, whole_number
 from aot.types import MAX_OBJECT_ID, DetectionRecord, MaskKind, Recipe
 
@@ -259,6 +258,8 @@ class _CorrectionRun:
 
         info, given = self._info, self._given_model or _load
         model = given if isinstance(given, Model) else given(info)
+        if model.precision == model.default_precision:  # nobody has asked for another than the result's
+            model = model.for_recipe(info)
         if mismatch := model.mismatch(replace(info, precision=model.precision)):
             raise ChoiceError(
                 f"The result {mismatch}.", "checkpoint" if model.name == info.model else "model"
@@ -267,4 +268,6 @@ class _CorrectionRun:
 
 
 def _load(recipe: Recipe) -> "Model":
+    from aot.models.devices import placement_for
+
     return aot.load(recipe.model, None, *placement_for(recipe.model, recipe.precision, "auto"))

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import cv2
 import numpy as np
 
 from aot.media.marks.plan import LONGEST_GAP, longest_gap
@@ -10,7 +11,6 @@ from aot.media.results.frame import FrameResult
 from aot.media.runs.carry import Keyframe, agreement_of_neighbours, carry, with_carried
 from aot.media.runs.pace import Pace
 from aot.media.runs.pass_work import PassWork, Steps, Tracked, on_device
-from aot.media.runs.repeats import is_repeat, repeated
 from aot.media.runs.schedule import Schedule
 from aot.media.video.base import Frame
 from aot.media.video.cuts import change_between, is_cut
@@ -82,7 +82,7 @@ class Keyframes:
         frame, last = self._ahead[0].frame, self._last
         if not last:
             return None
-        same = yield from self._work.aside(is_repeat, frame.image, last.image)
+        same = yield from self._work.aside(_is_repeat, frame.image, last.image)
         self._repeats = self._repeats + 1 if same else 0
         # It takes some steps until a hidden object has been looked for in all its views.
         searching = self._repeats < NEARBY_EVERY and not all(one.visible for one in last.step.objects)
@@ -93,7 +93,7 @@ class Keyframes:
             return None
         self._schedule.advance()
         del self._ahead[0]
-        return Tracked(frame, (yield from self._work.aside(repeated, last.step)), None)
+        return Tracked(frame, (yield from self._work.aside(_repeated, last.step)), None)
 
     def _new_frame(self) -> Steps[Tracked]:
         every_frame = yield from self._carry_ahead()
@@ -184,3 +184,13 @@ class Keyframes:
             (prepared,) = yield from on_device(self._tracker.prepare, [self._ahead[place].frame.image])
             self._ahead[place] = self._ahead[place]._replace(prepared=prepared)
         return prepared
+
+
+def _is_repeat(image: Image, earlier: Image) -> bool:
+    """Only if every pixel is the same: any allowance for noise lets a faint or thin object move unseen."""
+    return not cv2.norm(image, earlier, cv2.NORM_INF)
+
+
+def _repeated(step: StepResult) -> StepResult:
+    """The same masks, for a frame that the network has not seen."""
+    return StepResult(step.labels.copy(), tuple(replace(one, carried=True) for one in step.objects))

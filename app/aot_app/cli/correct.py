@@ -9,7 +9,6 @@ import typer
 import aot
 from aot.errors import ChoiceError
 from aot.media.marks.read_options import READ_OPTIONS
-from aot.models.catalog import placement_for
 from aot.types import MAX_OBJECT_ID, MaskKind, Recipe
 from aot_app.cli.common import CheckpointOption, DeviceOption, console, unwind_on_sigterm, with_flags
 from aot_app.cli.mark_flags import (
@@ -62,6 +61,8 @@ def correct(
     from aot.media.runs.correct import correct as correct_result
 
     def load(recipe: Recipe) -> "Model":
+        from aot.models.devices import placement_for
+
         if precision:
             return aot.load(recipe.model, checkpoint, device, precision)
         return aot.load(recipe.model, checkpoint, *placement_for(recipe.model, recipe.precision, device))

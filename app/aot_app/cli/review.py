@@ -10,7 +10,7 @@ import typer
 
 from aot.errors import InputError
 from aot.models import weights
-from aot.models.catalog import CATALOG, Hub, placement_for, source_of
+from aot.models.catalog import CATALOG, Hub, source_of
 from aot.types import Recipe
 from aot_app.cli.common import CheckpointOption, DeviceOption, console
 from aot_app.service.settings import CENTURY, Settings
@@ -83,7 +83,11 @@ def _like_the_results(
         return {"model": model, "precision": precision, "devices": "cpu" if precision == "int8" else device}
     made_in = {one.precision for one in recipes}
     # On a GPU, auto is fp16. On a CPU there is no fp16, and auto also goes on with work in fp32.
-    if len(made_in) == 1 and "fp16" not in made_in:
+    if made_in == {"fp32"}:
+        precision = "fp32"
+    elif len(made_in) == 1 and "fp16" not in made_in:
+        from aot.models.devices import placement_for
+
         device, precision = placement_for(model, made_in.pop(), device)
     return {"model": model, "precision": precision or "auto", "devices": device}
 

@@ -225,9 +225,7 @@ def test_a_detectors_frames_are_keyframes_and_their_marks_give_the_same_masks_ag
 
 
 def test_a_repeated_picture_keeps_its_masks_though_an_object_is_hidden_or_hard():
-    stills = [SHAKEN[n] for n in (18, 20, 23) for _ in range(20)]
-    noise = np.random.default_rng(0).integers(0, 2, (len(stills), *SIZE, 3), np.uint8)
-    scenes = [(image + noise[n], labels) for n, (image, labels) in enumerate(stills)]
+    scenes = [SHAKEN[n] for n in (18, 20, 23) for _ in range(20)]
     tracker = aot.Tracker(MODEL)
     steps = track(scenes, tracker=tracker)
     assert least_iou(steps, scenes) == 1 and not {20, 40} & set(carried(steps))
@@ -242,9 +240,11 @@ def test_what_happens_for_one_frame_of_a_still_picture_is_not_missed(event):
     assert least_iou(steps, scenes) == 1 and {5, 6} <= set(carried(steps))
 
 
-def test_a_picture_that_fades_slowly_is_no_repeat_of_its_start():
-    fading = [scene(0, ground=GROUND + n) for n in range(7)]
-    assert carried(track(fading)) == [1, 2, 3, 4, 6]
+def test_a_picture_that_differs_by_one_level_of_one_pixel_is_no_repeat():
+    scenes = [(image.copy(), labels) for image, labels in [SHAKEN[18], *[SHAKEN[20]] * 16]]
+    assert 14 in carried(track(scenes))
+    scenes[14][0][0, 0, 0] ^= 1
+    assert 14 not in carried(track(scenes))
 
 
 def test_an_object_that_only_its_window_shows_is_found_in_a_still_picture_as_soon_as_without(monkeypatch):

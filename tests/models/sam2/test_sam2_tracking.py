@@ -9,9 +9,9 @@ import torch
 
 import aot
 from aot.models.base import PRECISIONS
-from aot.models.catalog import CATALOG, CLICK_MODEL, placement_for
+from aot.models.catalog import CATALOG, CLICK_MODEL
 from aot.models.checkpoints import load_checkpoint
-from aot.models.devices import has_int8
+from aot.models.devices import has_int8, placement_for
 from aot.models.loading import click_model_beside
 from aot.models.sam2 import memory_attention
 from aot.models.weights import pull
@@ -183,6 +183,15 @@ def test_work_that_began_in_fp32_goes_on_so_where_the_default_is_lower(name, on_
     assert got.objects == wanted.objects and np.array_equal(got.labels, wanted.labels)
 
 
+def test_clicks_are_in_fp32_though_the_checkpoint_has_gone(on_a_cpu_with, sam, tmp_path):
+    (path := tmp_path / "mine.safetensors").symlink_to(pull(sam.name))
+    lower = on_a_cpu_with(["amx_bf16"], checkpoint=path)
+    path.unlink()
+    frame, truth = scene(0, SOURCE)
+    point = tuple(np.argwhere(truth == 1).mean(0)[::-1])
+    assert np.array_equal(*(aot.Selector(one, frame, 128).select([point]) for one in (lower, sam)))
+
+
 def test_work_in_the_default_bf16_goes_on_by_default_on_a_cpu_without_it(on_a_cpu_with, sam):
     tracker, snapshot = saved_after_a_step(on_a_cpu_with(["avx512_bf16"]))
     with pytest.raises(aot.InputError, match=r"in bf16, not sam2\.1-tiny in fp32"):
@@ -195,15 +204,16 @@ def test_work_in_the_default_bf16_goes_on_by_default_on_a_cpu_without_it(on_a_cp
 @pytest.mark.parametrize(
     ("name", "made_in", "device", "placement"),
     [
-        ("sam2.1-tiny", "bf16", "auto", ("cpu", "auto")),
-        ("sam2.1-tiny", "bf16", "cuda", ("cuda", "bf16")),
+        ("sam2.1-tiny", "bf16", "cpu", ("cpu", "auto")),
+        ("sam2.1-tiny", "bf16", "auto", ("auto", "bf16")),
         ("sam2.1-tiny", "int8", "auto", ("cpu", "int8")),
         ("sam2.1-tiny", "fp32", "auto", ("auto", "fp32")),
-        ("sam2.1-tiny-fast", "int8", "cpu", ("cpu", "auto")),
+        ("sam2.1-tiny-fast", "int8", "auto", ("cpu", "auto")),
         ("deaott", "fp32", "auto", ("auto", "fp32")),
     ],
 )
-def test_a_result_is_corrected_where_its_precision_can_go_on(name, made_in, device, placement):
+def test_a_result_is_corrected_where_its_precision_can_go_on(name, made_in, device, placement, monkeypatch):
+    monkeypatch.setattr("aot.models.cards.obstacle", lambda _: None)  # a card is there
     assert placement_for(name, made_in, device) == placement
 
 

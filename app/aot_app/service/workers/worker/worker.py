@@ -124,7 +124,6 @@ class Worker:
         )
         try:
             self._models[name] = await self._slow(aot.load, name, weights, device.name, precision)
-            await self._slow(self._models[name].in_fp32)  # now, since `weights` may be a passing copy
             if name == CLICK_MODEL:
                 self._models[_FOR_CLICKS] = await self._slow(click_model_beside, self._models[name])
         except BaseException:
