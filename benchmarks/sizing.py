@@ -61,7 +61,8 @@ def main() -> None:
         on_cpu.append((name, cells))
 
         max_size = model.spec.budget.sides_on("cuda")[1] if isinstance(model, Sam2) else "auto"
-        weights = sum(tensor.nbytes for tensor in seeded_model(name, plain=True).state_dict().values())
+        in_fp32 = seeded_model(name, precision="fp32", plain=True)  # "auto" depends on this CPU
+        weights = sum(tensor.nbytes for tensor in in_fp32.state_dict().values())
         needs = [
             TrackerOnCuda(model, max_size=max_size).memory_need(SIZES[size]) for size in ("480p", "1080p")
         ]

@@ -83,7 +83,7 @@ def _like_the_results(
         return {"model": model, "precision": precision, "devices": "cpu" if precision == "int8" else device}
     made_in = {one.precision for one in recipes}
     # On a GPU, auto is fp16. On a CPU there is no fp16, and auto also goes on with work in fp32.
-    if made_in == {"fp32"}:
+    if made_in == {"fp32"}:  # as `placement_for` would say, without the wait for torch
         precision = "fp32"
     elif len(made_in) == 1 and "fp16" not in made_in:
         from aot.models.devices import placement_for
